@@ -1,0 +1,61 @@
+# Triton's wheel needs Python 3.11 or 3.12, so take the first of these that is one.
+PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' 2>/dev/null \
+	&& echo $$p && break; done)
+BIN := .venv/bin
+DEVICE ?= cpu
+PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: setup demo test lint format repository test-upstream constraints clean
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@test -n "$(PYTHON)" || { echo "Closeup's server needs Python 3.11 or 3.12." >&2; exit 1; }
+	@PYTHONPATH=client:server $(PYTHON) -B -m closeup_server.embedded.host
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[server,dev]'
+	touch $@
+
+# The photos come with scikit-image; the README credits them.
+demo: setup
+	@mkdir -p build/demo
+	@from="$$($(BIN)/python -c 'import skimage.data; print(skimage.data.__path__[0])')"; \
+		for photo in $(PHOTOS); do cp "$$from/$$photo" build/demo/; done
+	$(BIN)/closeup predict $(addprefix build/demo/,$(PHOTOS)) --draw build/demo
+
+test: lint
+	$(BIN)/pytest
+
+# Each model.py is a top-level module to Triton, so mypy takes them one by one.
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy client server dali_pipelines benchmarks
+	for model in model_repository/*/1/model.py; do $(BIN)/mypy $$model || exit; done
+
+format: setup
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+repository: setup
+	$(BIN)/closeup build --device $(DEVICE) $(if $(CONFIG),--config "$(CONFIG)") --out build/repository
+
+# Holds our ResNet and DETR graphs to timm and transformers. PyTorch takes over 5 GB.
+test-upstream:
+	$(PYTHON) -m venv .venv-upstream
+	.venv-upstream/bin/python -m pip install --editable '.[server,dev]' timm transformers
+	.venv-upstream/bin/pytest tests/upstream
+
+# Pins the newest versions that resolve together.
+constraints:
+	$(PYTHON) -m venv --clear .venv-constraints
+	.venv-constraints/bin/python -m pip install --editable '.[server,dev]'
+	echo '# Written by `make constraints`.' > constraints.txt
+	.venv-constraints/bin/python -m pip freeze --exclude-editable >> constraints.txt
+	rm -r .venv-constraints
+
+clean:
+	rm -rf .venv .venv-upstream build

@@ -1,0 +1,3 @@
+from closeup._cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""The `closeup` command."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from closeup._cli import arguments, server
+from closeup._errors import CloseupError
+
+log = logging.getLogger("closeup")
+
+
+def main() -> None:
+    # Both stop the command the way Ctrl-C does, so that the server is cleaned up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for name in ("closeup", "closeup_server"):
+        logging.getLogger(name).addHandler(logging.StreamHandler())
+        logging.getLogger(name).setLevel(logging.INFO)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(argv: Sequence[str]) -> int:
+    """Runs one command and returns its exit status."""
+    args = arguments.parse(argv)
+    try:
+        if args.verb == "predict":
+            from closeup._cli.predict import predict
+
+            return predict(args)
+        if args.verb == "build":
+            server.commands().build(args.config, args.device, args.out)
+        else:
+            server.commands().serve(args.config, args.http_port, args.grpc_port, args.metrics_port)
+    except KeyboardInterrupt:
+        return 0 if args.verb == "serve" else 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader has seen enough. This keeps Python from complaining as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (CloseupError, OSError) as error:
+        log.error("closeup: %s", error)
+        return 1
+    return 0

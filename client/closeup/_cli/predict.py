@@ -1,0 +1,75 @@
+"""`closeup predict`."""
+
+import json
+import logging
+from argparse import Namespace
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from closeup import Client, CloseupError, InvalidRequestError, Result
+from closeup._cli import files, server, table
+from closeup._drawing import annotate
+
+# Enough to fill the server's batches.
+_IN_FLIGHT = 8
+
+log = logging.getLogger(__name__)
+
+
+def predict(args: Namespace) -> int:
+    """A bad photo is reported and the rest go on; the exit status is then 1."""
+    photos = files.find_photos(args.paths, args.draw)
+    names = None
+    if args.draw:
+        args.draw.mkdir(parents=True, exist_ok=True)
+        names = files.PictureNames(args.draw, photos)
+
+    status = 0
+    # The pool closes last: closing the client cancels the calls that its threads wait for.
+    with ThreadPoolExecutor(_IN_FLIGHT) as pool, _connect(args) as client:
+        for photo, call in _in_order(pool, client, photos):
+            try:
+                result = call.result()
+                if names:
+                    annotate(photo, result).save(names.take(photo), quality=90)
+            except (InvalidRequestError, OSError) as error:
+                cause = getattr(error, "strerror", None) or error
+                log.error("%s: %s", table.printable(str(photo)), cause)
+                status = 1
+                continue
+            if args.json:
+                print(json.dumps({"file": str(photo), **result.to_dict()}), flush=True)
+            else:
+                print(table.render(photo, result), end="\n\n", flush=True)
+    if names:
+        log.info("The annotated pictures are in %s", args.draw)
+    return status
+
+
+@contextmanager
+def _connect(args: Namespace) -> Iterator[Client]:
+    if args.url is None:
+        embedded = server.commands().embedded_server(args.config)
+        with embedded, Client(embedded.grpc_url, model=embedded.model) as client:
+            yield client
+        return
+    try:
+        client = Client(args.url, model=args.model or "closeup")
+    except ValueError as error:
+        raise CloseupError(f"--url: {error}") from error
+    with client:
+        yield client
+
+
+def _in_order(
+    pool: ThreadPoolExecutor, client: Client, photos: list[Path]
+) -> Iterator[tuple[Path, Future[Result]]]:
+    pending: deque[tuple[Path, Future[Result]]] = deque()
+    for photo in photos:
+        pending.append((photo, pool.submit(client.predict, photo)))
+        if len(pending) == _IN_FLIGHT:
+            yield pending.popleft()
+    yield from pending

@@ -1,0 +1,34 @@
+"""One photo's result as a table for people."""
+
+from pathlib import Path
+
+from closeup._results import Classification, Result
+
+
+def render(photo: Path, result: Result) -> str:
+    count = len(result.objects)
+    summary = {0: "nothing found", 1: "1 object"}.get(count, f"{count} objects")
+    if result.truncated:
+        summary += ", and more that a cap dropped"
+    title = f"{printable(str(photo))}  {result.width}x{result.height}  {summary}"
+    if not count:
+        return title
+
+    classifiers = list(dict.fromkeys(x for each in result.objects for x in each.classifications))
+    rows = [["object", "score", "box", *classifiers]]
+    for each in result.objects:
+        box = " ".join(f"{value:4.0f}" for value in each.box)
+        answers = [_answer(each.classifications.get(name)) for name in classifiers]
+        rows.append([printable(each.label), f"{each.score:.2f}", box, *answers])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n  ".join([title, *lines])
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would obey, and the bytes of a name that aren't text."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _answer(ranked: list[Classification] | None) -> str:
+    return ", ".join(f"{printable(each.label)} {each.score:.2f}" for each in ranked or []) or "-"

@@ -1,0 +1,25 @@
+"""The SDK's exceptions."""
+
+import re
+
+
+class CloseupError(Exception):
+    """The base of every error that Closeup raises."""
+
+    @property
+    def code(self) -> str | None:
+        """The stable code that starts the server's message, such as "image_truncated"."""
+        found = re.match(r"([a-z]+(?:_[a-z]+)*): ", str(self))
+        return found[1] if found else None
+
+
+class InvalidRequestError(CloseupError):
+    """The photo or a parameter was refused. Sending it again won't help."""
+
+
+class UnavailableError(CloseupError):
+    """The server is unreachable, overloaded or too slow. A later try may work."""
+
+
+class ServerError(CloseupError):
+    """The server failed, or doesn't serve this model."""

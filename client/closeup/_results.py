@@ -1,0 +1,67 @@
+"""The result document as Python objects."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classification:
+    label: str
+    class_id: int
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectedObject:
+    box: tuple[float, float, float, float]
+    """x1, y1, x2, y2, in pixels of the upright photo."""
+    label: str
+    class_id: int
+    score: float
+    classifications: Mapping[str, list[Classification]]
+    """For each classifier that ran, its classes, best first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    build: str
+    """A digest of the weights and settings that gave this result."""
+    width: int
+    height: int
+    truncated: bool
+    """Whether a cap dropped objects."""
+    objects: list[DetectedObject]
+    """Best score first."""
+    _document: dict[str, Any] = field(repr=False, compare=False)
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Self:
+        """Reads a result document. Fields that this version doesn't know are kept for to_dict."""
+        return cls(
+            build=document["build"],
+            width=document["width"],
+            height=document["height"],
+            truncated=document["truncated"],
+            objects=[_object(each) for each in document["objects"]],
+            _document=dict(document),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result document, as the server sent it."""
+        return copy.deepcopy(self._document)
+
+
+def _object(entry: Mapping[str, Any]) -> DetectedObject:
+    classifications = {
+        name: [Classification(**_class_of(each)) for each in ranked]
+        for name, ranked in entry["classifications"].items()
+    }
+    return DetectedObject(
+        box=tuple(entry["box"]), classifications=classifications, **_class_of(entry)
+    )
+
+
+def _class_of(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: entry[key] for key in ("label", "class_id", "score")}

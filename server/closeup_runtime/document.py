@@ -1,0 +1,56 @@
+"""The public result document. docs/api.md describes it."""
+
+import json
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from closeup_runtime.parameters import Ranking
+from closeup_runtime.settings import Settings
+from closeup_runtime.tensors import Array
+
+FORMAT = 1
+
+Entry = dict[str, object]
+
+
+@dataclass
+class Detection:
+    box_xyxy: list[float]
+    class_id: int
+    score: float
+    classifications: dict[str, list[Entry]] = field(default_factory=dict)
+
+
+def rank(scores: Array, labels: list[str], ranking: Ranking) -> list[Entry]:
+    """A classifier's best classes for one crop, best first."""
+    best = np.argsort(-scores, kind="stable")[: ranking.top_k].tolist()
+    return [
+        _entry(labels, index, scores[index]) for index in best if scores[index] >= ranking.min_score
+    ]
+
+
+def write(
+    settings: Settings, height: int, width: int, detections: list[Detection], truncated: bool
+) -> str:
+    objects = [
+        {
+            "box": each.box_xyxy,
+            **_entry(settings.labels, each.class_id, each.score),
+            "classifications": each.classifications,
+        }
+        for each in detections
+    ]
+    document = {
+        "format": FORMAT,
+        "build": settings.build,
+        "width": width,
+        "height": height,
+        "truncated": truncated,
+        "objects": objects,
+    }
+    return json.dumps(document, separators=(",", ":"), allow_nan=False)
+
+
+def _entry(labels: list[str], class_id: int, score: float) -> Entry:
+    return {"label": labels[class_id], "class_id": class_id, "score": round(float(score), 4)}

@@ -1,0 +1,34 @@
+"""Errors that callers may see, kept apart from those that they may not."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Literal
+
+Status = Literal["INVALID_ARG", "UNAVAILABLE", "INTERNAL"]
+
+
+class RequestError(Exception):
+    """Sent to the caller as it is: a stable code, then the cause."""
+
+    def __init__(self, code: str, cause: str, status: Status = "INVALID_ARG") -> None:
+        super().__init__(f"{code}: {cause}")
+        self.status = status
+
+
+class StageError(Exception):
+    """A call to another model failed. The text may hold tracebacks and paths: log it only."""
+
+
+def quoted(value: object) -> str:
+    """A caller's value, short enough for a gRPC status, which travels in a header."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest valid one, or the first few."""
+    names = list(choices)
+    if nearest := difflib.get_close_matches(word[:100].lower(), names, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    listed = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
+    return f"the choices are {listed}" if names else "there are none"

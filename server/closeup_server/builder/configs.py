@@ -1,0 +1,124 @@
+"""The committed configs, parsed with Triton's schema and patched for one cascade."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf import text_format
+from tritonclient.grpc import model_config_pb2 as schema
+
+from closeup_server import folders
+from closeup_server.graphs.graph import Network
+from closeup_server.sizing import Device, Sizing, Stage
+
+_SOURCE_CASCADE = "closeup"
+_SOURCE_CLASSIFIER = "_imagenet"
+
+
+@dataclass(frozen=True)
+class Model:
+    source: str  # Its folder in model_repository/.
+    config: Any
+
+    def text(self) -> str:
+        header = f"# Built from Closeup's model_repository/{self.source}, which explains it.\n"
+        return header + text_format.MessageToString(self.config, use_short_repeated_primitives=True)
+
+
+def read(source: str) -> Any:
+    text = (folders.MODEL_REPOSITORY / source / "config.pbtxt").read_text()
+    return text_format.Parse(text, schema.ModelConfig())
+
+
+class Configs:
+    def __init__(self, cascade: str, sizing: Sizing) -> None:
+        self._cascade = cascade
+        self._sizing = sizing
+
+    def front_door(self) -> Model:
+        model = self._clone("closeup")
+        cascade = self._rename("closeup_cascade")
+        _set(model, cascade=cascade, requests_in_flight=self._sizing.requests_in_flight)
+        return model
+
+    def cascade(self) -> Model:
+        return self._clone("closeup_cascade")
+
+    def preprocess(self, detector: Network) -> Model:
+        return self._dali(self._clone("closeup_preprocess"), self._sizing.preprocess, detector)
+
+    def detector(self, detector: Network) -> Model:
+        return self._onnx(self._clone("closeup_detector"), self._sizing.detector, detector)
+
+    def dispatch(self) -> Model:
+        model, sizing = self._clone("closeup_dispatch"), self._sizing
+        model.config.instance_group[0].count = sizing.dispatchers
+        _set(
+            model,
+            requests_in_flight=sizing.requests_in_flight,
+            crops_in_flight=sizing.crops_in_flight,
+        )
+        return model
+
+    def classify(self, name: str, classifier: Network) -> Model:
+        model = self._clone("closeup_classify_imagenet", name)
+        _resize(model, "SCORES", classifier.output_dims)
+        return model
+
+    def crop(self, name: str, classifier: Network) -> Model:
+        return self._dali(self._clone("closeup_crop_imagenet", name), self._sizing.crop, classifier)
+
+    def classifier(self, name: str, classifier: Network) -> Model:
+        model = self._clone("closeup_classifier_imagenet", name)
+        _resize(model, "SCORES", classifier.output_dims)
+        return self._onnx(model, self._sizing.classifier, classifier)
+
+    def _clone(self, source: str, classifier: str = "") -> Model:
+        config = read(source)
+        config.name = self._rename(source, classifier)
+        for step in config.ensemble_scheduling.step:
+            step.model_name = self._rename(step.model_name, classifier)
+        return Model(source, config)
+
+    def _rename(self, source: str, classifier: str = "") -> str:
+        role = source.removeprefix(_SOURCE_CASCADE)
+        return self._cascade + role.replace(_SOURCE_CLASSIFIER, f"_{classifier}")
+
+    def _dali(self, model: Model, stage: Stage, network: Network) -> Model:
+        _schedule(model, stage, stage.max_batch_size, self._sizing.device)
+        _resize(model, "TENSOR", (3, *network.size_hw))
+        _set(model, num_threads=stage.threads)
+        return model
+
+    def _onnx(self, model: Model, stage: Stage, network: Network) -> Model:
+        _schedule(model, stage, stage.max_batch_size if network.batches else 1, self._sizing.device)
+        _resize(model, "TENSOR", (3, *network.size_hw))
+        _set(model, intra_op_thread_count=stage.threads)
+        if self._sizing.device == "gpu":
+            # Heuristic. The default, an exhaustive search, stalls at every new batch size.
+            _set(model, cudnn_conv_algo_search=1)
+        return model
+
+
+def _schedule(model: Model, stage: Stage, max_batch_size: int, device: Device) -> None:
+    config = model.config
+    config.max_batch_size = config.model_warmup[0].batch_size = max_batch_size
+    config.dynamic_batching.max_queue_delay_microseconds = stage.queue_delay_us
+    (group,) = config.instance_group
+    group.kind = group.KIND_GPU if device == "gpu" else group.KIND_CPU
+    group.count = stage.instances
+
+
+def _resize(model: Model, name: str, dims: Sequence[int]) -> None:
+    for tensor in _declarations(model.config, name):
+        tensor.dims[:] = dims
+
+
+def _declarations(config: Any, name: str) -> Iterator[Any]:
+    yield from (tensor for tensor in (*config.input, *config.output) if tensor.name == name)
+    yield from (sample.inputs[name] for sample in config.model_warmup if name in sample.inputs)
+
+
+def _set(model: Model, **parameters: str | int) -> None:
+    for key, value in parameters.items():
+        model.config.parameters[key].string_value = str(value)

@@ -1,0 +1,168 @@
+"""A configuration with nothing left open: files on disk, labels read, defaults filled in."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from closeup_runtime.errors import suggestion
+from closeup_server import catalogue, labels
+from closeup_server.catalogue.downloads import fetch
+from closeup_server.config import ClassifierConfig, Config, DetectorConfig
+from closeup_server.detectors import FAMILIES
+from closeup_server.detectors.family import Family
+from closeup_server.errors import ConfigError, DownloadError
+from closeup_server.graphs import onnx_file, resnet
+from closeup_server.graphs.graph import Network, Size
+
+Value = TypeVar("Value")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DetectorPlan:
+    weights: Path
+    load: Callable[[Path], Network]
+    family: Family
+    labels: list[str]
+    min_score: float
+    nms_iou: float
+
+
+@dataclass(frozen=True)
+class ClassifierPlan:
+    weights: Path
+    load: Callable[[Path, Size | None], Network]
+    labels: list[str]
+    size_hw: Size | None
+    interpolation: str
+    mean: list[float]
+    std: list[float]
+    margin: float
+    top_k: int
+    min_score: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    detector: DetectorPlan
+    classifiers: dict[str, ClassifierPlan]
+
+    def digest(self) -> str:
+        """Of the weights and the settings, wherever the files lie and whatever serves them."""
+        return hashlib.sha256(json.dumps(self, default=_content).encode()).hexdigest()
+
+
+def make(config: Config, folder: Path, *, allow_fallback: bool) -> Plan:
+    """Downloads what is missing. Paths in the configuration are relative to `folder`."""
+    return Plan(
+        config.name,
+        _detector(config.detector, folder, allow_fallback),
+        {name: _classifier(name, each, folder) for name, each in config.classifiers.items()},
+    )
+
+
+def _detector(config: DetectorConfig, folder: Path, allow_fallback: bool) -> DetectorPlan:
+    name = config.model if config.model is not None else catalogue.DEFAULT_DETECTOR
+    if name not in catalogue.DETECTORS:
+        return _own_detector(_file("detector", name, folder, catalogue.DETECTORS), config, folder)
+
+    entry = catalogue.DETECTORS[name]
+    if config.family not in (None, entry.family.name):
+        raise ConfigError(
+            f"detector.family is {config.family}, but {name} is a {entry.family.name}."
+        )
+    try:
+        weights = fetch(entry.weights)
+    except DownloadError as error:
+        if config.model is not None:
+            raise
+        fallback = catalogue.FALLBACK_DETECTOR
+        if not allow_fallback:
+            hint = f'Or set model = "{fallback}" under [detector] in a --config file.'
+            raise DownloadError(f"{error}\n{hint}") from error
+        log.warning("%s\nUsing %s instead, which is much slower.", error, fallback)
+        entry = catalogue.DETECTORS[fallback]
+        weights = fetch(entry.weights)
+    return DetectorPlan(
+        weights=weights,
+        load=entry.load,
+        family=entry.family,
+        labels=labels.resolve(config.labels or "coco", folder),
+        min_score=config.min_score or entry.min_score,
+        nms_iou=config.nms_iou,
+    )
+
+
+def _own_detector(weights: Path, config: DetectorConfig, folder: Path) -> DetectorPlan:
+    family = _required(config.family, "detector.family", " or ".join(FAMILIES)).lower()
+    if family not in FAMILIES:
+        raise ConfigError(f"detector.family: {family!r} is unknown; {suggestion(family, FAMILIES)}")
+    names = _required(config.labels, "detector.labels", '"coco", a text file or a list')
+    return DetectorPlan(
+        weights=weights,
+        load=onnx_file.load,
+        family=FAMILIES[family],
+        labels=labels.resolve(names, folder),
+        min_score=config.min_score or catalogue.DEFAULT_MIN_SCORE,
+        nms_iou=config.nms_iou,
+    )
+
+
+def _classifier(name: str, config: ClassifierConfig, folder: Path) -> ClassifierPlan:
+    table = f"classifiers.{name}"
+    if entry := catalogue.CLASSIFIERS.get(config.model):
+        weights = fetch(entry.weights)
+        names = labels.resolve(config.labels, folder) if config.labels else labels.imagenet()
+        mean, std = config.mean or list(entry.mean), config.std or list(entry.std)
+    else:
+        weights = _file(table, config.model, folder, catalogue.CLASSIFIERS)
+        setting = _required(config.labels, f"{table}.labels", "a text file or a list")
+        names = labels.resolve(setting, folder)
+        # A wrong guess here would cost accuracy without any error.
+        trained = "the three values it was trained with, for RGB pixels scaled to 0-1"
+        mean = _required(config.mean, f"{table}.mean", trained)
+        std = _required(config.std, f"{table}.std", trained)
+    return ClassifierPlan(
+        weights=weights,
+        load=resnet.build if entry else onnx_file.load,
+        labels=names,
+        size_hw=(config.size[0], config.size[1]) if config.size else None,
+        interpolation=entry.interpolation if entry else "linear",
+        mean=mean,
+        std=std,
+        margin=config.margin,
+        top_k=config.top_k,
+        min_score=config.min_score,
+    )
+
+
+def _file(table: str, model: str, folder: Path, known: Iterable[str]) -> Path:
+    path = folder / Path(model).expanduser()
+    if path.is_file():
+        return path
+    if path.suffix:
+        raise ConfigError(f"{table}.model: there is no file {path}.")
+    raise ConfigError(
+        f"{table}.model: {model!r} is not in the catalogue; {suggestion(model, known)}"
+    )
+
+
+def _required(value: Value | None, key: str, expected: str) -> Value:
+    if value is None:
+        raise ConfigError(f"An ONNX file needs {key}: {expected}.")
+    return value
+
+
+def _content(value: object) -> object:
+    """What stands for a part of the plan in its digest."""
+    if isinstance(value, Path):
+        return onnx_file.digest(value)
+    if is_dataclass(value):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        return {name: part for name, part in parts.items() if not callable(part)}
+    raise TypeError(value)

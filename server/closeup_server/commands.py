@@ -1,0 +1,56 @@
+"""What the command line's server verbs do."""
+
+import logging
+from pathlib import Path
+
+from closeup_server import config
+from closeup_server.builder import plan, store
+from closeup_server.cores import usable_cores
+from closeup_server.embedded import host
+from closeup_server.embedded.ports import LOOPBACK, Ports, claim
+from closeup_server.embedded.server import EmbeddedServer
+from closeup_server.sizing import Device, size_for
+
+log = logging.getLogger(__name__)
+
+
+def build(config_file: Path | None, device: Device, out: Path) -> None:
+    # A repository gets deployed, so it never holds another detector than the one expected.
+    store.build(_plan(config_file, allow_fallback=False), size_for(device, usable_cores()), out)
+    untested = " It is untested on a GPU." if device == "gpu" else ""
+    log.info("Wrote a Triton model repository for the %s to %s.%s", device.upper(), out, untested)
+
+
+def embedded_server(config_file: Path | None, ports: Ports | None = None) -> EmbeddedServer:
+    """Builds if need be. The server starts on entering the result."""
+    # These fail before a long download rather than after it.
+    host.libpython_folder()
+    claim(ports or Ports())
+    cascade = _plan(config_file, allow_fallback=True)
+    repository = store.cached(cascade, size_for("cpu", usable_cores()))
+    log.info("Starting Triton on the CPU")
+    return EmbeddedServer(repository, cascade.name, ports)
+
+
+def serve(config_file: Path | None, http_port: int, grpc_port: int, metrics_port: int) -> None:
+    with embedded_server(config_file, Ports(http_port, grpc_port, metrics_port)) as server:
+        print(
+            f"The model {server.model} is ready. Ctrl-C stops it.",
+            f"  gRPC     {server.grpc_url}",
+            f"  HTTP     {server.http_url}/v2/models/{server.model}",
+            f"  metrics  http://{LOOPBACK}:{server.ports.metrics}/metrics",
+            f"  log      {server.log_path}",
+            sep="\n",
+            flush=True,
+        )
+        server.wait()
+
+
+def _plan(config_file: Path | None, *, allow_fallback: bool) -> plan.Plan:
+    if config_file:
+        return plan.make(
+            config.load(config_file), config_file.parent, allow_fallback=allow_fallback
+        )
+    if Path("closeup.toml").exists():
+        log.warning("Using the default cascade. To use ./closeup.toml, pass --config closeup.toml.")
+    return plan.make(config.DEFAULT, Path(), allow_fallback=allow_fallback)

@@ -1,0 +1,1 @@
+"""Runs the real tritonserver from NVIDIA's nvidia-pytriton wheel, without Docker."""

@@ -1,0 +1,87 @@
+"""The folder, command line and environment that Triton's wheel starts from."""
+
+import os
+import re
+import secrets
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from closeup_server import folders
+from closeup_server.embedded import host
+from closeup_server.embedded.ports import LOOPBACK, Ports
+from closeup_server.errors import StartError
+
+_CLOSED_APIS = "shared-memory,model-repository,logging,trace"
+
+
+def make_workspace(repository: Path) -> Path:
+    """A private folder with the three backends, and a link to the repository."""
+    triton = host.triton_folder()
+    workspace = Path(tempfile.mkdtemp(prefix="closeup-", dir=_scratch_folder()))
+    (workspace / "models").symlink_to(repository.resolve())
+
+    # Copies, because Triton refuses a link that leads out of a backend's folder.
+    backends = workspace / "backends"
+    shutil.copytree(triton / "backends/python", backends / "python")
+    stubs = triton / "python_backend_stubs" / host.python_version()
+    shutil.copy(stubs / "triton_python_backend_stub", backends / "python")
+    for name in ("dali", "onnxruntime"):
+        (backends / name).mkdir()
+        shutil.copy(folders.PACKAGE / f"backends/{name}_backend.py", backends / name / "model.py")
+    return workspace
+
+
+def _scratch_folder() -> str:
+    for folder in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
+        # Triton puts its paths into shell commands, unquoted.
+        is_plain = re.fullmatch(r"[\w./-]+", folder, re.ASCII)
+        if is_plain and os.access(folder, os.W_OK) and not os.statvfs(folder).f_flag & os.ST_NOEXEC:
+            return folder
+    raise StartError(
+        "No temporary folder lets programs run. Set TMPDIR to one that isn't mounted noexec, "
+        "with only letters, digits and _ . - / in its path."
+    )
+
+
+def command(workspace: Path, ports: Ports) -> list[str]:
+    # Triton can't turn these APIs off, only ask for a key. Nobody is given this one.
+    closed = f"{_CLOSED_APIS}:closed={secrets.token_hex(16)}"
+    return [
+        str(host.triton_folder() / "bin/tritonserver"),
+        f"--model-repository={workspace / 'models'}",
+        f"--backend-directory={workspace / 'backends'}",
+        # The guardian finds our shared memory by this name.
+        f"--backend-config=python,shm-region-prefix-name={workspace.name}_",
+        # Our configs are complete, and completing one would start each model twice.
+        "--disable-auto-complete-config",
+        # A failed load ends the server at once, rather than after unloading the rest.
+        "--exit-timeout-secs=0",
+        "--allow-gpu-metrics=false",
+        f"--http-restricted-api={closed}",
+        f"--grpc-restricted-protocol={closed}",
+        *(f"--{name}-address={LOOPBACK}" for name in ports._fields),
+        *(f"--{name}-port={port}" for name, port in ports._asdict().items()),
+    ]
+
+
+def environment() -> dict[str, str]:
+    libraries = host.triton_folder().parents[1] / "nvidia_pytriton.libs"
+    return {
+        **os.environ,
+        "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", libraries, host.libpython_folder()),
+        # Each model's process finds its packages through the first python3 on the path.
+        "PATH": _prepend("PATH", Path(sys.executable).parent),
+        "ORT_DISABLE_TELEMETRY": "1",
+        # Triton would reserve memory on every GPU that it sees.
+        "CUDA_VISIBLE_DEVICES": "",
+        # NumPy does no heavy work here, and would start a thread for each core in each process.
+        "OPENBLAS_NUM_THREADS": "1",
+        # Leaves the repository as it was built.
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+
+
+def _prepend(variable: str, *paths: Path | None) -> str:
+    return os.pathsep.join(str(part) for part in (*paths, os.environ.get(variable)) if part)

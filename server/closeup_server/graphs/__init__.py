@@ -1,0 +1,1 @@
+"""Reads, builds and extends ONNX graphs."""

@@ -1,0 +1,107 @@
+"""A thin layer over onnx.helper that lets a graph be written as expressions."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from closeup_runtime.tensors import Array
+
+OPSET = 17
+# The IR version of that opset, so that the graph doesn't need the newest ONNX Runtime.
+IR_VERSION = 8
+BATCH = "batch"
+
+# A tensor's name, or a constant: Python's floats become FP32 and its ints INT64.
+Operand = str | Array | float | Sequence[float]
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Network:
+    """A model with one NCHW image input and one output."""
+
+    model: onnx.ModelProto
+    size_hw: Size
+    output_dims: tuple[int, ...]  # For one image.
+    batches: bool = True
+
+
+class Graph:
+    """A graph with the one input TENSOR, FP32 [batch, 3, height, width]."""
+
+    input = "TENSOR"
+
+    def __init__(self, size_hw: Size) -> None:
+        self._size_hw = size_hw
+        self._numbers = itertools.count()
+        tensor = helper.make_tensor_value_info(self.input, TensorProto.FLOAT, [BATCH, 3, *size_hw])
+        self.model = helper.make_model(
+            helper.make_graph([], "closeup", [tensor], []),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+        )
+
+    def op(self, op_type: str, *inputs: Operand, **attributes: Any) -> str:
+        """Adds a node and returns its output's name."""
+        return self._node(op_type, inputs, [self._name(op_type)], attributes)[0]
+
+    def top_k(self, values: str, k: int) -> list[str]:
+        """The k largest along the last axis, sorted, and their indices."""
+        return self._node("TopK", (values, [k]), [self._name("TopK"), self._name("TopK")], {})
+
+    def columns(self, tensor: str, start: int, stop: int) -> str:
+        """tensor[..., start:stop]"""
+        return self.op("Slice", tensor, [start], [stop], [-1])
+
+    def cast(self, tensor: str, to: int = TensorProto.FLOAT) -> str:
+        return self.op("Cast", tensor, to=to)
+
+    def run(self, network: Network) -> str:
+        """Feeds the input to a whole network, and returns its output as FP32."""
+        inner = onnx.compose.add_prefix(network.model, "network/")
+        graph, (image,) = self.model.graph, inner.graph.input
+        self._node("Cast", [self.input], [image.name], {"to": image.type.tensor_type.elem_type})
+        graph.node.extend(inner.graph.node)
+        graph.initializer.extend(inner.graph.initializer)
+        self.model.functions.extend(inner.functions)
+        # The operators that we add mean the same in every opset from OPSET on.
+        del self.model.opset_import[:]
+        self.model.opset_import.extend(inner.opset_import)
+        self.model.ir_version = max(IR_VERSION, inner.ir_version)
+        return self.cast(inner.graph.output[0].name)
+
+    def output(
+        self, name: str, tensor: str, dims: Sequence[int], kind: int = TensorProto.FLOAT
+    ) -> None:
+        self._node("Cast", [tensor], [name], {"to": kind})
+        self.model.graph.output.append(helper.make_tensor_value_info(name, kind, [BATCH, *dims]))
+
+    def as_network(self, tensor: str, dims: tuple[int, ...]) -> Network:
+        self.output("output", tensor, dims)
+        return Network(self.model, self._size_hw, dims)
+
+    def _node(
+        self,
+        op_type: str,
+        inputs: Sequence[Operand],
+        outputs: list[str],
+        attributes: dict[str, Any],
+    ) -> list[str]:
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        self.model.graph.node.append(helper.make_node(op_type, names, outputs, **attributes))
+        return outputs
+
+    def _constant(self, value: Operand) -> str:
+        array = np.asarray(value)
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        name = self._name("constant")
+        self.model.graph.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+    def _name(self, stem: str) -> str:
+        return f"{stem}_{next(self._numbers)}"

@@ -1,0 +1,101 @@
+"""Non-maximum suppression for a whole batch, with outputs of one fixed shape."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto
+
+from closeup_runtime.settings import LOWEST_SCORE, MAX_OBJECTS
+from closeup_runtime.tensors import Array
+from closeup_server.graphs.graph import Graph, Size
+
+# The largest TopK that TensorRT accepts.
+MAX_CANDIDATES = 3840
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A detector's decoded output: tensors of one graph."""
+
+    count: int
+    boxes_cxcywh: str  # [batch, count, 4], in the input's pixels
+    class_scores: str  # [batch, count, classes]
+    objectness: str | None = None  # [batch, count, 1], a factor on every class
+
+
+def add_outputs(graph: Graph, found: Candidates, classes: int, size_hw: Size, iou: float) -> None:
+    """Adds the outputs that model_repository/closeup_detector/config.pbtxt describes."""
+    boxes, scores, class_ids = _best_class_for_each_box(graph, found)
+
+    # One more than the slots, to see whether anything was left without one.
+    ranked = max(min(found.count, MAX_CANDIDATES), MAX_OBJECTS + 1)
+    if found.count < ranked:
+        pads = [0, 0, 0, 0, ranked - found.count, 0]
+        boxes, scores, class_ids = (graph.op("Pad", x, pads) for x in (boxes, scores, class_ids))
+    scores, order = graph.top_k(graph.op("Flatten", scores), ranked)
+    boxes = _take_boxes(graph, boxes, order)
+    class_ids = graph.op("GatherElements", graph.op("Flatten", class_ids), order, axis=1)
+
+    survivors = _suppress(graph, _separate(graph, boxes, class_ids, classes, size_hw), scores, iou)
+    best, order = graph.top_k(survivors, MAX_OBJECTS + 1)
+    cutoff = graph.columns(best, MAX_OBJECTS, MAX_OBJECTS + 1)
+    if found.count > ranked:
+        cutoff = graph.op("Max", cutoff, graph.columns(scores, ranked - 1, ranked))
+    best, order = (graph.columns(x, 0, MAX_OBJECTS) for x in (best, order))
+
+    class_ids = graph.op("GatherElements", class_ids, order, axis=1)
+    count = graph.op("ReduceSum", graph.op("Sign", best), [1])
+    graph.output("BOXES", _take_boxes(graph, boxes, order), [MAX_OBJECTS, 4])
+    graph.output("SCORES", best, [MAX_OBJECTS])
+    graph.output("CLASS_IDS", class_ids, [MAX_OBJECTS], TensorProto.INT32)
+    graph.output("COUNT", count, [1], TensorProto.INT32)
+    graph.output("CUTOFF", cutoff, [1])
+
+
+def _best_class_for_each_box(graph: Graph, found: Candidates) -> tuple[str, str, str]:
+    """Boxes as x1, y1, x2, y2; scores and class ids as [batch, count, 1]."""
+    class_ids = graph.op("ArgMax", found.class_scores, axis=2)
+    scores = graph.op("GatherElements", found.class_scores, class_ids, axis=2)
+    if found.objectness:
+        scores = graph.op("Mul", scores, found.objectness)
+    centres = graph.columns(found.boxes_cxcywh, 0, 2)
+    halves = graph.op("Mul", graph.columns(found.boxes_cxcywh, 2, 4), 0.5)
+    corners = graph.op("Sub", centres, halves), graph.op("Add", centres, halves)
+    # Pad has no INT64 kernel on CUDA.
+    return graph.op("Concat", *corners, axis=2), scores, graph.cast(class_ids)
+
+
+def _take_boxes(graph: Graph, boxes: str, order: str) -> str:
+    indices = graph.op("Expand", graph.op("Unsqueeze", order, [2]), [1, 1, 4])
+    return graph.op("GatherElements", boxes, indices, axis=1)
+
+
+def _separate(graph: Graph, boxes: str, class_ids: str, classes: int, size_hw: Size) -> str:
+    """Moves each class to a tile of its own, so that one NMS pass serves them all.
+
+    CUDA's NMS loops over classes, and reads from the device in every turn.
+    """
+    side = float(max(size_hw))
+    contained = graph.op("Clip", boxes, -side, 2 * side)
+    offsets = _tile_offsets(classes, 3 * side)
+    shifts = graph.op("Gather", offsets, graph.cast(class_ids, TensorProto.INT64))
+    return graph.op("Add", contained, shifts)
+
+
+def _tile_offsets(classes: int, tile: float) -> Array:
+    """A square of tiles: a single row of many classes would outrun FP32's precision."""
+    rows, columns = np.divmod(np.arange(classes), math.isqrt(classes))
+    return np.stack([columns, rows, columns, rows], axis=1) * tile
+
+
+def _suppress(graph: Graph, boxes: str, scores: str, iou: float) -> str:
+    """The scores, with 0 for each box that NMS drops."""
+    one_class = graph.op("Unsqueeze", scores, [1])
+    kept = graph.op(
+        "NonMaxSuppression", boxes, one_class, [MAX_OBJECTS + 1], [float(iou)], [LOWEST_SCORE]
+    )
+    # NMS lists (image, class, box) for the whole batch; put each back in its own image's row.
+    zeros = graph.op("ConstantOfShape", graph.op("Shape", one_class))
+    scattered = graph.op("ScatterND", zeros, kept, graph.op("GatherND", one_class, kept))
+    return graph.op("Flatten", scattered)
