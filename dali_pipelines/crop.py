@@ -11,7 +11,6 @@ from nvidia.dali.data_node import DataNode
 from nvidia.dali.plugin.triton import autoserialize
 
 SETTINGS = json.loads(Path(__file__).with_name("settings.json").read_text())
-INTERPOLATIONS = {"linear": types.INTERP_LINEAR, "cubic": types.INTERP_CUBIC}
 
 
 # Triton replaces these three arguments with the values in config.pbtxt.
@@ -23,12 +22,9 @@ def crop() -> DataNode:
         pixels = pixels.gpu()
 
     # Stretched, because a centre crop would cut the head off a standing person.
-    # Antialiased, as Pillow and torchvision resize in training.
+    # Without antialiasing, this is OpenCV's linear resize.
     resized = fn.resize(
-        pixels,
-        size=SETTINGS["size"],
-        interp_type=INTERPOLATIONS[SETTINGS["interpolation"]],
-        antialias=True,
+        pixels, size=SETTINGS["size"], interp_type=types.INTERP_LINEAR, antialias=False
     )
     return fn.crop_mirror_normalize(
         resized, mean=SETTINGS["mean"], std=SETTINGS["std"], dtype=types.FLOAT, output_layout="CHW"

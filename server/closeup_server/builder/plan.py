@@ -38,7 +38,6 @@ class ClassifierPlan:
     load: Callable[[Path, Size | None], Network]
     labels: list[str]
     size_hw: Size | None
-    interpolation: str
     mean: list[float]
     std: list[float]
     margin: float
@@ -132,7 +131,6 @@ def _classifier(name: str, config: ClassifierConfig, folder: Path) -> Classifier
         load=resnet.build if entry else onnx_file.load,
         labels=names,
         size_hw=(config.size[0], config.size[1]) if config.size else None,
-        interpolation=entry.interpolation if entry else "linear",
         mean=mean,
         std=std,
         margin=config.margin,

@@ -51,7 +51,6 @@ class _Writer:
     def _classifier(self, name: str, plan: ClassifierPlan) -> ClassifierSettings:
         network = networks.classifier(plan)
         pixels: dict[str, object] = {
-            "interpolation": plan.interpolation,
             "mean": [round(255 * value, 6) for value in plan.mean],
             "std": [round(255 * value, 6) for value in plan.std],
         }

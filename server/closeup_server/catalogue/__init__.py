@@ -30,12 +30,11 @@ class Detector:
 
 @dataclass(frozen=True)
 class Classifier:
-    """A ResNet trained on ImageNet, with the preprocessing of its config.json."""
+    """A ResNet trained on ImageNet, with the normalisation of its config.json."""
 
     weights: Download
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
-    interpolation: str = "cubic"
 
 
 def _yolox(size: str, sha256: str) -> Detector:
@@ -66,7 +65,8 @@ DETECTORS = {
         ),
         detr.FAMILY,
         load=partial(detr_graph.build, size_hw=(640, 640)),
-        min_score=0.8,
+        # Its scores run high: at 0.3, two of three boxes on COCO photos are wrong.
+        min_score=0.9,
     ),
 }
 

@@ -1,0 +1,15 @@
+# Serves a built repository from NVIDIA's container, with the native DALI and ONNX Runtime backends.
+# Untested: it has not been built, or run on a GPU. docs/deployment.md has the commands.
+ARG TRITON_RELEASE=26.08
+FROM nvcr.io/nvidia/tritonserver:${TRITON_RELEASE}-py3
+
+COPY build/repository/requirements.txt /tmp/requirements.txt
+RUN python3 -m pip install --no-cache-dir --requirement /tmp/requirements.txt
+
+COPY build/repository /models
+ENV ORT_DISABLE_TELEMETRY=1
+
+EXPOSE 8000 8001 8002
+# Decoded photos pass between stages through the CUDA pool, and its default 64 MB holds only one.
+CMD ["tritonserver", "--model-repository=/models", "--disable-auto-complete-config", \
+     "--cuda-memory-pool-byte-size=0:1073741824"]

@@ -1,0 +1,28 @@
+import pytest
+
+from support import cascades
+
+
+@pytest.fixture(scope="session")
+def paint_config(tmp_path_factory):
+    return cascades.write_config(tmp_path_factory.mktemp("paint"))
+
+
+@pytest.fixture(scope="session")
+def paint_repository(paint_config):
+    return cascades.build(paint_config)
+
+
+@pytest.fixture(scope="session")
+def paint(paint_repository):
+    """The paint cascade in YOLOX's layout, sized as for two cores."""
+    with cascades.serve(paint_repository) as served:
+        yield served
+
+
+@pytest.fixture(scope="session")
+def patient(tmp_path_factory):
+    """The same, with batchers that wait for company."""
+    config_file = cascades.write_config(tmp_path_factory.mktemp("patient"))
+    with cascades.serve(cascades.build(config_file, cascades.PATIENT)) as served:
+        yield served

@@ -1,0 +1,97 @@
+"""The catalogue's trained networks, on real photos."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from PIL import Image
+
+from closeup._cli import run
+from support import cascades, photos
+from support.checks import assert_same, at_once, top_class
+from support.coco_map import CocoSet
+from support.reference import PlainYolox
+
+
+@pytest.fixture(scope="module")
+def default(yolox_file, tmp_path_factory):
+    out = tmp_path_factory.mktemp("default")
+    assert run(["build", "--out", str(out)]) == 0
+    with cascades.serve(out) as served:
+        yield served
+
+
+def test_the_dog_the_bicycle_and_the_truck(data, default):
+    objects = default.predict(data / "dog.jpg").objects
+
+    assert [each.label for each in objects] == ["dog", "bicycle", "car", "truck"]
+    assert [each.score for each in objects] == pytest.approx([0.86, 0.80, 0.80, 0.31], abs=0.01)
+    assert [top_class(each, "imagenet") for each in objects] == [244, 671, 654, 654]
+    assert objects[0].classifications["imagenet"][0].label == "Tibetan mastiff"
+    assert objects[0].box == pytest.approx((133, 207, 326, 543), abs=1)
+    assert objects[2].box == pytest.approx((466, 78, 692, 171), abs=1)
+    # Rounding in the resize moves this left edge: OpenCV's two linear modes give 52 and 56.
+    assert objects[1].box[0] == pytest.approx(52, abs=4.5)
+    assert objects[1].box[1:] == pytest.approx((137, 572, 424), abs=1)
+
+
+def test_sixteen_clients_share_batches_and_get_their_solo_results(data, default):
+    by_size = {}
+    for path in sorted((data / "coco/images").iterdir()):
+        with Image.open(path) as photo:
+            by_size.setdefault(photo.size, path)
+    files = list(by_size.values())[:16]
+    alone = [default.predict(file) for file in files]
+
+    stages = ["preprocess", "detector", "crop_imagenet", "classifier_imagenet"]
+    before = {stage: default.counts(stage) for stage in stages}
+    for _ in range(2):
+        for result, expected in zip(at_once(default.predict, files), alone, strict=True):
+            assert_same(result, expected)
+
+    assert len(files) == 16
+    for stage in stages:
+        inferences, executions, _ = default.counts(stage) - before[stage]
+        assert executions < inferences, stage
+
+
+def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, yolox_file, tmp_path):
+    coco, plain = CocoSet(data / "coco"), PlainYolox(yolox_file)
+    config_file = tmp_path / "closeup.toml"
+    config_file.write_text("[detector]\nmin_score = 0.01\nnms_iou = 0.65")
+    with cascades.serve(cascades.build(config_file)) as served, ThreadPoolExecutor(8) as pool:
+        results = dict(
+            zip(coco.photos, pool.map(served.predict, coco.photos.values()), strict=True)
+        )
+
+    ours = coco.mean_average_precision(
+        {key: [(o.box, o.score, o.class_id) for o in each.objects] for key, each in results.items()}
+    )
+    reference = coco.mean_average_precision(
+        {key: plain.detect(path, 0.01, 0.65) for key, path in coco.photos.items()}
+    )
+    assert reference == pytest.approx(31.0, abs=0.1)
+    assert ours == pytest.approx(reference, abs=0.5)
+
+
+@pytest.mark.usefixtures("_yolox_unreachable")
+def test_without_yolox_the_fallback_is_announced_and_right(capsys, caplog):
+    names = ["chelsea.png", "astronaut.png", "coffee.png", "motorcycle_left.png"]
+    assert run(["predict", "--json", *(str(photos.REAL / name) for name in names)]) == 0
+    cat, astronaut, coffee, motorcycle = (
+        {each["label"]: each for each in reversed(json.loads(line)["objects"])}
+        for line in capsys.readouterr().out.splitlines()
+    )
+
+    assert "Using detr-resnet50" in caplog.text
+    assert "CLOSEUP_MODELS" in caplog.text
+    assert cat["cat"]["class_id"] == 15
+    assert cat["cat"]["classifications"]["imagenet"][0]["label"] in {
+        "tabby",
+        "tiger cat",
+        "Egyptian cat",
+    }
+    assert astronaut["person"]["class_id"] == 0
+    assert coffee["cup"]["box"] == pytest.approx((170, 17, 410, 305), abs=15)
+    assert coffee["cup"]["classifications"]["imagenet"][0]["label"] in {"espresso", "cup"}
+    assert motorcycle["motorcycle"]["box"] == pytest.approx((115, 75, 685, 450), abs=15)

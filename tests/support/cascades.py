@@ -1,0 +1,99 @@
+"""Builds and serves cascades of generated networks."""
+
+import json
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import tritonclient.grpc
+
+from closeup import Client
+from closeup_server import config
+from closeup_server.builder import plan, store
+from closeup_server.embedded.server import EmbeddedServer
+from closeup_server.sizing import size_for
+from support import networks
+
+TWO_CORES = size_for("cpu", 2)
+# Requests sent together then share a batch for certain, however fast the networks are.
+PATIENT = replace(
+    TWO_CORES,
+    **{
+        name: replace(getattr(TWO_CORES, name), instances=1, queue_delay_us=300_000)
+        for name in ("preprocess", "detector", "crop", "classifier")
+    },
+)
+
+
+def write_config(folder, family="yolox", name="closeup", classifier_keys="", objects=None):
+    """The paint detector, or one that gives `objects`, and the classifiers `green` and `red`."""
+    if objects is None:
+        networks.paint_detector(folder / "detector.onnx", family)
+    else:
+        networks.scripted_detector(folder / "detector.onnx", objects)
+    (folder / "levels.txt").write_text("\n".join(f"level {n}" for n in range(256)))
+    text = f"""
+        name = "{name}"
+        [detector]
+        model = "detector.onnx"
+        family = "{family}"
+        labels = {json.dumps(networks.PAINT_LABELS)}
+    """
+    for classifier, channel in (("green", 1), ("red", 0)):
+        networks.level_classifier(folder / f"{classifier}.onnx", channel)
+        text += f"""
+            [classifiers.{classifier}]
+            model = "{classifier}.onnx"
+            labels = "levels.txt"
+            mean = [0.5, 0.5, 0.5]
+            std = [0.25, 0.25, 0.25]
+            {classifier_keys}
+        """
+    (folder / "closeup.toml").write_text(text)
+    return folder / "closeup.toml"
+
+
+def plan_of(config_file):
+    return plan.make(config.load(config_file), config_file.parent, allow_fallback=False)
+
+
+def build(config_file, sizing=TWO_CORES):
+    out = config_file.with_name("repository")
+    store.build(plan_of(config_file), sizing, out)
+    return out
+
+
+class Served:
+    """A running server, with our client and a stock one."""
+
+    def __init__(self, server, client, triton):
+        self.server, self.predict, self.triton = server, client.predict, triton
+
+    def infer(self, model, output, **inputs):
+        """Calls any model with UINT8 tensors or text, and none of Closeup's code."""
+        tensors = []
+        for name, value in inputs.items():
+            is_text = isinstance(value, str | bytes)
+            array = np.array([[value]], object) if is_text else value[np.newaxis]
+            tensor = tritonclient.grpc.InferInput(
+                name, array.shape, "BYTES" if is_text else "UINT8"
+            )
+            tensors.append(tensor.set_data_from_numpy(array))
+        return self.triton.infer(model, tensors).as_numpy(output)[0]
+
+    def counts(self, role):
+        """Inferences, executions and failures so far in the model NAME_role."""
+        name = f"{self.server.model}_{role}"
+        (stats,) = self.triton.get_inference_statistics(name).model_stats
+        failures = stats.inference_stats.fail.count
+        return np.array([stats.inference_count, stats.execution_count, failures])
+
+
+@contextmanager
+def serve(repository, model="closeup"):
+    with (
+        EmbeddedServer(repository, model) as server,
+        Client(server.grpc_url, model=model) as client,
+        tritonclient.grpc.InferenceServerClient(server.grpc_url.removeprefix("grpc://")) as triton,
+    ):
+        yield Served(server, client, triton)

@@ -1,0 +1,36 @@
+"""Helpers for sending at once and comparing results."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+
+def at_once(call, items):
+    """Each item's result or exception, from a thread for each, all released together."""
+    start = threading.Barrier(len(items))
+
+    def run(item):
+        start.wait()
+        return call(item)
+
+    with ThreadPoolExecutor(len(items)) as pool:
+        futures = [pool.submit(run, item) for item in items]
+    return [future.exception() or future.result() for future in futures]
+
+
+def top_class(found, classifier):
+    return found.classifications[classifier][0].class_id
+
+
+def assert_same(result, expected):
+    """Equal but for the last digit, which may differ with the size of a batch."""
+    assert (result.width, result.height) == (expected.width, expected.height)
+    assert [each.label for each in result.objects] == [each.label for each in expected.objects]
+    for found, wanted in zip(result.objects, expected.objects, strict=True):
+        assert found.box == pytest.approx(wanted.box, abs=0.11)
+        assert found.score == pytest.approx(wanted.score, abs=2e-4)
+        assert found.classifications.keys() == wanted.classifications.keys()
+        for name, (best,) in wanted.classifications.items():
+            assert top_class(found, name) == best.class_id
+            assert found.classifications[name][0].score == pytest.approx(best.score, abs=2e-4)

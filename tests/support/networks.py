@@ -1,0 +1,145 @@
+"""Small ONNX files whose answers are known by construction.
+
+Like real exports, they have an old opset and a batch of 1 baked into a Reshape.
+"""
+
+import numpy as np
+import onnx
+from onnx import numpy_helper, parser
+
+PAINT_LABELS = ["red", "green", "blue", "tile"]
+TILE = 32
+
+
+def save(path, input_shape, body, **constants):
+    """`body` is ONNX text that computes `output` from `images`."""
+    model = parser.parse_model(
+        f'<ir_version: 7, opset_import: ["": 11]> test (float{input_shape} images) '
+        f"=> (float[] output) {{ {body} }}"
+    )
+    for name, value in constants.items():
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        model.graph.initializer.append(numpy_helper.from_array(array, name))
+    onnx.save(model, path)
+    return path
+
+
+def cells(side):
+    """x, y and stride of each YOLO grid cell."""
+    grid = [(x, y, s) for s in (8, 16, 32) for y in range(side // s) for x in range(side // s)]
+    return np.array(grid, float)
+
+
+_FIND_PAINT = """
+    r, g, b = Split <axis = 1> (rgb)
+    not_r = Max(g, b)  not_g = Max(r, b)  not_b = Max(r, g)
+    others = Concat <axis = 1> (not_r, not_g, not_b)
+    excess = Sub(rgb, others)
+    paint = Relu(excess)
+    across = ReduceMax <axes = [2], keepdims = 0> (paint)
+    down = ReduceMax <axes = [3], keepdims = 0> (paint)
+    x_moments = MatMul(across, moments)
+    y_moments = MatMul(down, moments)
+    x_sum, w = Split <axis = 2> (x_moments)
+    y_sum, h = Split <axis = 2> (y_moments)
+    sums = Concat <axis = 2> (x_sum, y_sum)
+    raw_sizes = Concat <axis = 2> (w, h)
+    sizes = Add(raw_sizes, tiny)
+    centres = Div(sums, sizes)
+    strength = ReduceMax <axes = [2]> (across)
+    confidence = Mul(strength, confidences)
+    patch_classes = Mul(confidence, patch_one_hot)
+    patches = Concat <axis = 2> (centres, sizes, patch_classes)
+
+    magenta = Min(r, b)
+    tile_excess = Sub(magenta, g)
+    tile_paint = Relu(tile_excess)
+    pooled = AveragePool <kernel_shape = [32, 32], strides = [32, 32]> (tile_paint)
+    tile_scores = Reshape(pooled, column)
+    tile_classes = Mul(tile_scores, tile_one_hot)
+    tiles = Add(tile_classes, tile_boxes)
+
+    found = Concat <axis = 1> (patches, tiles)
+    placed = Pad(found, padding)
+    rows = Add(placed, unused_sizes)
+"""
+
+_AS_YOLOX = """
+    xy = Slice(rows, at_0, at_2, at_2)
+    wh = Slice(rows, at_2, at_4, at_2)
+    scores = Slice(rows, at_4, end, at_2)
+    xy_in_cells = Div(xy, strides)
+    offsets = Sub(xy_in_cells, grid)
+    wh_in_cells = Div(wh, strides)
+    log_sizes = Log(wh_in_cells)
+    best = ReduceMax <axes = [2]> (scores)
+    objectness = Sqrt(best)
+    class_scores = Sqrt(scores)
+    output = Concat <axis = 2> (offsets, log_sizes, objectness, class_scores)
+"""
+
+
+def paint_detector(path, family, side=640, classes=4):
+    """Finds what support.photos paints, in the layout and pixel format of `family`.
+
+    A red, green or blue patch gets its exact box, and the score 0.9, 0.8 or 0.7. A magenta tile
+    of the 32-pixel grid gets that cell, and the score 1 - green / 255.
+    """
+    grid = cells(side)
+    tile_cells = grid[grid[:, 2] == TILE]
+    tile_boxes = np.zeros((len(tile_cells), 4 + classes))
+    tile_boxes[:, :2], tile_boxes[:, 2:4] = (tile_cells[:, :2] + 0.5) * TILE, TILE
+    unused = len(grid) - len(tile_cells) - 3
+    unused_sizes = np.zeros((len(grid), 4 + classes))
+    unused_sizes[:unused, 2:4] = 1
+    constants = {
+        "moments": np.stack([np.arange(side) + 0.5, np.ones(side)], axis=1),
+        "tiny": 1e-6,
+        "confidences": [[0.9], [0.8], [0.7]],
+        "patch_one_hot": np.eye(3, classes),
+        "tile_one_hot": np.eye(4 + classes)[4 + 3],
+        "tile_boxes": tile_boxes,
+        "column": [1, len(tile_cells), 1],
+        "padding": [0, unused, 0, 0, 0, 0],
+        "unused_sizes": unused_sizes,
+    }
+    if family == "yolov8":
+        body = f"rgb = Identity(images) {_FIND_PAINT} output = Transpose <perm = [0, 2, 1]> (rows)"
+    else:
+        first = "scaled = Div(images, white)  rgb = Gather <axis = 1> (scaled, reverse)"
+        body = first + _FIND_PAINT + _AS_YOLOX
+        constants |= {"white": 255.0, "reverse": [2, 1, 0], "end": [4 + classes]}
+        constants |= {"at_0": [0], "at_2": [2], "at_4": [4]}
+        constants |= {"grid": grid[:, :2], "strides": grid[:, 2:]}
+    return save(path, [1, 3, side, side], body, **constants)
+
+
+def scripted_detector(path, objects, side=64, classes=4):
+    """Gives every photo the same (x1, y1, x2, y2, score, class) rows, in YOLOv8's layout."""
+    columns = np.zeros((4 + classes, len(cells(side))))
+    for index, (x1, y1, x2, y2, score, class_id) in enumerate(objects):
+        columns[:4, index] = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
+        columns[4 + class_id, index] = score
+    body = """
+        mean = ReduceMean <axes = [1, 2, 3]> (images)
+        flat = Reshape(mean, shape)
+        nothing = Sub(flat, flat)
+        output = Add(nothing, columns)
+    """
+    return save(path, [1, 3, side, side], body, shape=[1, 1, 1], columns=columns)
+
+
+def level_classifier(path, channel, size=(48, 32)):
+    """Its class is the crop's mean of one RGB channel, 0 to 255, given mean 0.5 and std 0.25."""
+    body = """
+        plane = Gather <axis = 1> (images, channel)
+        pooled = GlobalAveragePool(plane)
+        mean = Reshape(pooled, shape)
+        miss = Sub(mean, levels)
+        squared = Mul(miss, miss)
+        output = Mul(squared, sharpness)
+    """
+    levels = (np.arange(256) / 255 - 0.5) / 0.25
+    constants = {"channel": [channel], "shape": [1, 1], "levels": levels, "sharpness": -4000.0}
+    return save(path, [1, 3, *size], body, **constants)
