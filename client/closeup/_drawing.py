@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from closeup._results import DetectedObject, Result
+from closeup._results import Classification, DetectedObject, Result
 
 Rectangle = tuple[float, float, float, float]
 
@@ -43,7 +43,8 @@ def _upright_rgb(photo: Path) -> Image.Image:
 
 
 def _caption(found: DetectedObject) -> str:
-    best = [found, *(ranked[0] for ranked in found.classifications.values() if ranked)]
+    best: list[DetectedObject | Classification] = [found]
+    best += [ranked[0] for ranked in found.classifications.values() if ranked]
     return " | ".join(f"{' '.join(each.label.split())} {each.score:.2f}" for each in best)
 
 

@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 import numpy as np
-from tritonclient.grpc import InferenceServerClient, InferInput, InferenceServerException
+from tritonclient.grpc import InferenceServerClient, InferenceServerException, InferInput
 
 from closeup._errors import CloseupError, InvalidRequestError, ServerError, UnavailableError
 

@@ -54,20 +54,24 @@ class Responder:
         self._places = None if max_waiting is None else threading.Semaphore(threads + max_waiting)
 
     def submit(self, request: Any) -> None:
-        inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
         sender = request.get_response_sender()
-        if self._places is None or self._places.acquire(blocking=False):
-            self._pool.submit(self._respond, sender, inputs, request.parameters())
-        else:
-            busy = RequestError("overloaded", "too many requests are waiting", "UNAVAILABLE")
-            _send(sender, _failure(busy))
+        try:
+            parameters = _request_parameters(request)
+            if self._places is not None and not self._places.acquire(blocking=False):
+                raise RequestError("overloaded", "too many requests are waiting", "UNAVAILABLE")
+        except RequestError as error:
+            _send(sender, _failure(error))
+            return
+        # The thread gets arrays, not the request, which would hold its shared memory meanwhile.
+        inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        self._pool.submit(self._respond, sender, inputs, parameters)
 
     def close(self) -> None:
         self._pool.shutdown()
 
-    def _respond(self, sender: Any, inputs: Tensors, parameters: str) -> None:
+    def _respond(self, sender: Any, inputs: Tensors, parameters: Mapping[str, object]) -> None:
         try:
-            result = self._answer(inputs, json.loads(parameters or "{}"))
+            result = self._answer(inputs, parameters)
             response = pb_utils.InferenceResponse([pb_utils.Tensor("RESULT", result)])
         except RequestError as error:
             response = _failure(error)
@@ -79,6 +83,14 @@ class Responder:
             if self._places is not None:
                 self._places.release()
         _send(sender, response)
+
+
+def _request_parameters(request: Any) -> dict[str, object]:
+    try:
+        return dict(json.loads(request.parameters() or "{}"))
+    except ValueError as error:
+        cause = "a parameter is not UTF-8 text or a finite number"
+        raise RequestError("parameter_invalid", cause) from error
 
 
 def _failure(error: RequestError) -> Any:

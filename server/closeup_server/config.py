@@ -71,6 +71,9 @@ def _describe(problem: Any) -> str:
     elif "labels" in location[1:]:
         location = location[: location.index("labels", 1) + 1]
         message = 'must be "coco", the path of a text file, or a list of names in quotes'
+    elif problem["type"] == "less_than_equal" and location[2:3] in (["mean"], ["std"]):
+        location.pop()
+        message = "is for pixels scaled to 0-1; divide each value by 255"
     else:
         message = problem["msg"]
     return f"{'.'.join(location)}: {message}"

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from closeup import Client, ServerError
+from closeup_server.embedded import launch
 from closeup_server.embedded.ports import Ports
 from closeup_server.embedded.server import EmbeddedServer
 from closeup_server.errors import StartError
@@ -96,8 +97,6 @@ def test_it_is_private_and_warm_when_ready(paint_config):
 
 def test_every_stage_has_run_before_ready(paint_repository, monkeypatch):
     # Triton logs a warm-up only when verbose.
-    from closeup_server.embedded import launch
-
     plain = launch.command
     monkeypatch.setattr(launch, "command", lambda *args: [*plain(*args), "--log-verbose=1"])
     with cascades.serve(paint_repository) as served:
@@ -165,9 +164,12 @@ def test_odd_paths_and_labels_are_served_as_they_are(tmp_path, monkeypatch):
 
 def test_our_own_fault_is_internal_and_shows_nothing_of_the_server(tmp_path):
     config_file = cascades.write_config(tmp_path)
-    # The root of a crop's mean red: NaN for a blue crop, whose normalised red is negative.
-    body = "p = GlobalAveragePool(images) f = Flatten(p) r = Sqrt(f) output = Gather<axis=1>(r, i)"
-    networks.save(tmp_path / "red.onnx", [1, 3, 8, 8], body, i=[0] * 256)
+    # NaN for a crop that is pure blue, which normalises to 2.
+    body = """
+        pooled = GlobalAveragePool(images)  means = Flatten(pooled)  room = Sub(limit, means)
+        roots = Sqrt(room)  output = Gather <axis = 1> (roots, blue)
+    """
+    networks.save(tmp_path / "red.onnx", [1, 3, 8, 8], body, limit=1.99, blue=[2] * 256)
     with cascades.serve(cascades.build(config_file)) as served:
         with pytest.raises(ServerError) as caught:
             served.predict(photos.painted((64, 64), blue=(0, 0, 32, 32)))

@@ -126,6 +126,13 @@ def test_bad_input_is_400(paint, body, code):
     assert reply.json()["error"].startswith(f"{code}: ")
 
 
+def test_a_parameter_that_is_not_utf_8(paint):
+    body = json.dumps({"IMAGE": BASE64, "classes": "café"}, ensure_ascii=False).encode("latin-1")
+    reply = post(paint, "models/closeup/generate", data=body)
+    assert reply.status_code == 400
+    assert reply.json()["error"].startswith("parameter_invalid: ")
+
+
 @pytest.mark.parametrize(
     "route", ["repository/index", "logging", "trace/setting", "systemsharedmemory/unregister"]
 )

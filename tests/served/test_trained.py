@@ -10,7 +10,7 @@ from closeup._cli import run
 from support import cascades, photos
 from support.checks import assert_same, at_once, top_class
 from support.coco_map import CocoSet
-from support.reference import PlainYolox
+from support.reference import PlainYolox, overlap
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +92,6 @@ def test_without_yolox_the_fallback_is_announced_and_right(capsys, caplog):
         "Egyptian cat",
     }
     assert astronaut["person"]["class_id"] == 0
-    assert coffee["cup"]["box"] == pytest.approx((170, 17, 410, 305), abs=15)
+    assert overlap(coffee["cup"]["box"], (170, 17, 410, 305)) > 0.85
     assert coffee["cup"]["classifications"]["imagenet"][0]["label"] in {"espresso", "cup"}
-    assert motorcycle["motorcycle"]["box"] == pytest.approx((115, 75, 685, 450), abs=15)
+    assert overlap(motorcycle["motorcycle"]["box"], (115, 75, 685, 450)) > 0.85

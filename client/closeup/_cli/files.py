@@ -1,12 +1,13 @@
 """The photos that `closeup predict` reads, and the names of the pictures that it writes."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from closeup._errors import CloseupError
 
-_SUFFIXES = frozenset(".avif .bmp .gif .heic .heif .jpeg .jpg .mpo .png .tif .tiff .webp".split())
+_SUFFIX = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|mpo|p[bgnp]m|png|tiff?|webp)")
 
 
 def find_photos(paths: Iterable[Path], pictures: Path | None) -> list[Path]:
@@ -29,7 +30,7 @@ def find_photos(paths: Iterable[Path], pictures: Path | None) -> list[Path]:
 
 def _is_photo(path: Path) -> bool:
     # macOS leaves a hidden ._NAME.jpg beside each photo on other file systems.
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
+    return bool(_SUFFIX.fullmatch(path.suffix.lower())) and path.name[0] != "." and path.is_file()
 
 
 class PictureNames:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import pooch
+
 from closeup_runtime.errors import suggestion
 from closeup_server import catalogue, labels
 from closeup_server.catalogue.downloads import fetch
@@ -159,7 +161,8 @@ def _required(value: Value | None, key: str, expected: str) -> Value:
 def _content(value: object) -> object:
     """What stands for a part of the plan in its digest."""
     if isinstance(value, Path):
-        return onnx_file.digest(value)
+        others = [] if value.suffix == ".safetensors" else onnx_file.external_data(value)
+        return [pooch.file_hash(file) for file in (value, *others)]
     if is_dataclass(value):
         parts = {field.name: getattr(value, field.name) for field in fields(value)}
         return {name: part for name, part in parts.items() if not callable(part)}

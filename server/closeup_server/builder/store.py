@@ -107,6 +107,8 @@ def _check_replaceable(out: Path) -> None:
         return
     if not out.is_dir():
         raise BuildError(f"{out} is a file. Give --out a new or empty folder.")
+    if out.is_mount() or out == Path.cwd():
+        raise BuildError(f"{out} is in use and can't be replaced. Give --out a folder inside it.")
     recorded = _recorded_sizes(out)
     ours = {*recorded, MANIFEST} if recorded else set()
     for path in out.rglob("*"):
@@ -114,5 +116,5 @@ def _check_replaceable(out: Path) -> None:
         is_content = path.is_symlink() or not path.is_dir()
         if is_content and name not in ours and "__pycache__" not in name:
             raise BuildError(
-                f"{out} holds {name}, which Closeup did not write. Give --out a new or empty folder."
+                f"{out} holds {name}, which is not Closeup's. Give --out a new or empty folder."
             )

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Self
 
@@ -68,13 +70,23 @@ class EmbeddedServer:
     def _wait_until_listening(self) -> None:
         """Triton opens its ports only once every model has loaded and run its model_warmup."""
         deadline = time.monotonic() + _START_SECONDS
-        # The last of the three to start.
-        while "Started Metrics Service" not in self._read_log():
+        while not self._is_listening():
             if self._guardian.poll() is not None:
                 raise self._failure(diagnosis.explain(self._read_log()))
             if time.monotonic() > deadline:
                 raise self._failure(f"Triton was not ready after {_START_SECONDS} seconds.")
             time.sleep(_POLL_SECONDS)
+
+    def _is_listening(self) -> bool:
+        # Metrics start last, and Triton logs that before it knows whether it got the port.
+        if "Started Metrics Service" not in self._read_log():
+            return False
+        with closing(HTTPConnection(LOOPBACK, self.ports.metrics, timeout=2)) as connection:
+            try:
+                connection.request("GET", "/metrics")
+                return b"nv_inference" in connection.getresponse().read()
+            except (OSError, HTTPException):
+                return False
 
     def _dry_run(self) -> None:
         """Warms the Python models too: BLS is refused while a model loads, so Triton can't."""

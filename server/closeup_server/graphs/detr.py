@@ -89,4 +89,5 @@ def _sine_positions(rows: int, columns: int) -> Array:
     frequencies = 2 * np.pi / 10_000 ** (np.arange(pairs) / pairs)
     fractions = (np.indices((rows, columns)).reshape(2, -1).T + 1) / (rows, columns)
     angles = fractions[..., np.newaxis] * frequencies
-    return np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(rows * columns, _WIDTH)
+    waves: Array = np.stack([np.sin(angles), np.cos(angles)], axis=-1)
+    return waves.reshape(rows * columns, _WIDTH)

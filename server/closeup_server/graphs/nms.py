@@ -86,7 +86,7 @@ def _separate(graph: Graph, boxes: str, class_ids: str, classes: int, size_hw: S
 def _tile_offsets(classes: int, tile: float) -> Array:
     """A square of tiles: a single row of many classes would outrun FP32's precision."""
     rows, columns = np.divmod(np.arange(classes), math.isqrt(classes))
-    return np.stack([columns, rows, columns, rows], axis=1) * tile
+    return np.stack([columns * tile, rows * tile] * 2, axis=1)
 
 
 def _suppress(graph: Graph, boxes: str, scores: str, iou: float) -> str:

@@ -1,8 +1,6 @@
 """Turns someone's ONNX export into a Network that takes a batch. No step relies on node names."""
 
-import hashlib
 import logging
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -43,19 +41,14 @@ def load(path: Path, size_hw: Size | None = None) -> Network:
     return Network(model, size_hw, alone.shape[1:], batches=False)
 
 
-def digest(path: Path) -> str:
-    """Of a file of weights and, for ONNX, of the external data files that it names."""
-    files = [path]
-    # What isn't ONNX names no other file.
-    with suppress(DecodeError):
+def external_data(path: Path) -> list[Path]:
+    """The other files that an ONNX file keeps its weights in."""
+    try:
         tensors = onnx.load(path, "protobuf", load_external_data=False).graph.initializer
-        names = {ExternalDataInfo(each).location for each in tensors if uses_external_data(each)}
-        files += [path.parent / name for name in sorted(names)]
-    total = hashlib.sha256()
-    for each in files:
-        with each.open("rb") as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()
+    except DecodeError:
+        return []  # `load` reports it.
+    names = {ExternalDataInfo(each).location for each in tensors if uses_external_data(each)}
+    return [path.parent / name for name in sorted(names)]
 
 
 def _read(path: Path) -> onnx.ModelProto:
@@ -108,15 +101,17 @@ def _free_batch_axis(original: onnx.ModelProto) -> onnx.ModelProto:
         if node.op_type == "Constant" and node.attribute[0].name == "value":
             constants[node.output[0]] = node.attribute[0].t
 
-    for index, node in enumerate(graph.node):
-        if node.op_type == "Reshape" and node.input[1] in constants:
-            shape = numpy_helper.to_array(constants[node.input[1]]).tolist()
-            if shape[:1] == [1]:
-                # A new constant, since other nodes may share the old one.
-                node.input[1] = f"{node.input[1]}/any_batch_{index}"
-                freed = np.array([0, *shape[1:]], np.int64)
-                graph.initializer.append(numpy_helper.from_array(freed, node.input[1]))
-                del node.attribute[:]  # allowzero would make the 0 literal.
+    shapes = {node.input[1] for node in graph.node if node.op_type == "Reshape"}
+    # A constant that another operator reads too must keep its 1.
+    shapes -= {name for node in graph.node if node.op_type != "Reshape" for name in node.input}
+    for name in shapes & constants.keys():
+        shape = numpy_helper.to_array(constants[name]).tolist()
+        if shape[:1] == [1]:
+            freed = np.array([0, *shape[1:]], np.int64)
+            constants[name].CopyFrom(numpy_helper.from_array(freed, constants[name].name))
+    for node in graph.node:
+        if node.op_type == "Reshape" and node.input[1] in shapes:
+            del node.attribute[:]  # allowzero would make the 0 literal.
     return model
 
 

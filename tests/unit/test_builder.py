@@ -1,0 +1,214 @@
+"""What `closeup build` writes."""
+
+import ast
+import json
+import logging
+import subprocess
+import sys
+
+import onnx
+import pytest
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+
+from closeup._cli import run
+from closeup_server import config, folders
+from closeup_server.builder import plan, store
+from closeup_server.errors import BuildError
+from closeup_server.sizing import size_for
+from support import cascades, networks
+
+# How the native backend loads dali.py: in a new process, by path.
+SERIALISE = """
+import importlib.util, sys
+from nvidia.dali._utils.autoserialize import invoke_autoserialize
+spec = importlib.util.spec_from_file_location("definition", sys.argv[1])
+module = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
+invoke_autoserialize(module, sys.argv[2])
+"""
+
+
+def configs_in(root):
+    return {
+        path.parent.name: text_format.Parse(path.read_text(), ModelConfig())
+        for path in root.glob("*/config.pbtxt")
+    }
+
+
+def contents(root):
+    return {path.relative_to(root): path.read_bytes() for path in folders.files_in(root)}
+
+
+@pytest.fixture(scope="module")
+def default(tmp_path_factory):
+    """The default cascade for each device, with a generated network of YOLOX-Nano's shape."""
+    folder = tmp_path_factory.mktemp("default")
+    networks.paint_detector(folder / "yolox_nano.onnx", "yolox", side=416, classes=80)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLOSEUP_MODELS", str(folder))
+        cascade = plan.make(config.DEFAULT, folder, allow_fallback=False)
+        store.build(cascade, size_for("cpu", 2), folder / "cpu")
+        assert run(["build", "--device", "gpu", "--out", str(folder / "gpu")]) == 0
+    return folder
+
+
+@pytest.fixture
+def config_file(tmp_path):
+    return cascades.write_config(tmp_path)
+
+
+def test_the_default_build_is_the_committed_source(default):
+    source = folders.MODEL_REPOSITORY
+    assert len(configs_in(source)) == 8
+    assert configs_in(default / "cpu") == configs_in(source)
+    built = contents(default / "cpu")
+    for name, committed in contents(source).items():
+        if name.suffix == ".json":
+            assert json.loads(built[name]) == json.loads(committed), name
+        elif name.suffix != ".pbtxt":
+            assert built[name] == committed, name
+
+
+def test_the_gpu_build_differs_only_in_placement_and_sizes(default):
+    cpu, gpu = contents(default / "cpu"), contents(default / "gpu")
+    assert cpu.keys() == gpu.keys()
+    differing = {name.name for name in cpu if cpu[name] != gpu[name]}
+    assert differing == {"config.pbtxt", "settings.json", store.MANIFEST}
+
+    kinds = {"dali": "KIND_GPU", "onnxruntime": "KIND_GPU", "python": "KIND_CPU"}
+    for name, each in configs_in(default / "gpu").items():
+        twin = configs_in(default / "cpu")[name]
+        assert (list(each.input), list(each.output)) == (list(twin.input), list(twin.output))
+        placed = [ModelInstanceGroup.Kind.Name(group.kind) for group in each.instance_group]
+        assert placed == ([kinds[each.backend]] if each.backend else [])
+
+
+@pytest.mark.parametrize(
+    ("model", "on_the_gpu"), [("closeup_preprocess", b"mixed"), ("closeup_crop_imagenet", b"gpu")]
+)
+def test_the_gpu_pipelines_serialise_without_a_gpu(default, tmp_path, model, on_the_gpu):
+    for device in ("cpu", "gpu"):
+        graph, definition = tmp_path / "graph", default / device / model / "1/dali.py"
+        subprocess.run([sys.executable, "-B", "-c", SERIALISE, definition, graph], check=True)
+        # A protobuf string comes after its length.
+        assert (bytes([len(on_the_gpu)]) + on_the_gpu in graph.read_bytes()) == (device == "gpu")
+
+
+def test_the_graphs_are_valid_onnx(default):
+    paths = list(default.glob("cpu/*/1/model.onnx"))
+    assert len(paths) == 2
+    for path in paths:
+        onnx.checker.check_model(path, full_check=True)
+
+
+def test_a_repository_needs_no_package_of_ours(default):
+    imported = set()
+    for path in (default / "cpu").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.split(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.split(".")[0])
+    in_the_container = {"numpy", "nvidia", "triton_python_backend_utils"}
+    assert imported - sys.stdlib_module_names == {"PIL", "closeup_runtime", *in_the_container}
+
+
+def test_every_model_starts_with_the_cascade_s_name(tmp_path):
+    built = configs_in(cascades.build(cascades.write_config(tmp_path, name="my_imagenet")))
+    steps = {step.model_name for each in built.values() for step in each.ensemble_scheduling.step}
+    assert len(built) == 11
+    assert all(name.startswith("my_imagenet") and each.name == name for name, each in built.items())
+    assert steps < built.keys()
+
+
+def test_the_digest_follows_weights_and_settings_but_not_their_place(config_file, tmp_path):
+    def digest(file=config_file):
+        return cascades.plan_of(file).digest()
+
+    (tmp_path / "elsewhere").mkdir()
+    seen = {digest()}
+    assert digest(cascades.write_config(tmp_path / "elsewhere")) in seen
+
+    config_file.write_text(config_file.read_text() + "top_k = 2")
+    seen.add(digest())
+    model = onnx.load(networks.level_classifier(tmp_path / "red.onnx", channel=2))
+    seen.add(digest())
+    onnx.save(model, tmp_path / "red.onnx", save_as_external_data=True, location="red.data")
+    seen.add(digest())
+    (tmp_path / "red.data").write_bytes((tmp_path / "red.data").read_bytes()[::-1])
+    seen.add(digest())
+    assert len(seen) == 5
+
+
+def test_a_damaged_build_in_the_cache_is_made_again(config_file):
+    path = store.cached(cascades.plan_of(config_file), cascades.TWO_CORES)
+    whole = contents(path)
+    (path / "closeup_detector/1/model.onnx").write_bytes(b"")
+    assert store.cached(cascades.plan_of(config_file), cascades.TWO_CORES) == path
+    assert contents(path) == whole
+
+
+def test_the_cache_keeps_the_builds_used_last(config_file):
+    paths = [
+        store.cached(cascades.plan_of(config_file), size_for("cpu", n)) for n in (3, 4, 5, 6, 3, 7)
+    ]
+    assert [path.exists() for path in paths] == [True, False, True, True, True, True]
+
+
+def test_a_failed_build_leaves_the_last_one_whole(config_file):
+    before = contents(cascades.build(config_file))
+    (config_file.parent / "red.onnx").write_text("version https://git-lfs")
+    with pytest.raises(BuildError, match=r"red\.onnx is not an ONNX model"):
+        cascades.build(config_file)
+    assert contents(config_file.with_name("repository")) == before
+    assert not list(config_file.parent.glob(".*"))
+
+
+@pytest.mark.parametrize("built_before", [False, True])
+def test_someone_else_s_files_are_never_replaced(config_file, built_before):
+    out = config_file.with_name("repository")
+    if built_before:
+        cascades.build(config_file)
+        cascades.build(config_file)
+    theirs = out / "their_model/config.pbtxt"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("theirs")
+    with pytest.raises(BuildError, match=r"holds their_model/config\.pbtxt"):
+        cascades.build(config_file)
+    assert theirs.read_text() == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"yolox"', '"yolov8"', r"gives \[8400, 9\] .* \[4 \+ classes, boxes\]"),
+        ('"red", "green", ', "", "has 4 classes, but there are 2 labels"),
+        ('"red.onnx"', '"detector.onnx"', r"a classifier gives \[classes\]"),
+        ('"red.onnx"', '"red.onnx"\nsize = [64, 64]', r"size is \[64, 64\].* takes \[48, 32\]"),
+    ],
+)
+def test_a_network_that_does_not_fit_its_settings(config_file, old, new, message):
+    config_file.write_text(config_file.read_text().replace(old, new))
+    with pytest.raises(BuildError, match=message):
+        cascades.build(config_file)
+
+
+def test_a_flat_detector_output_is_refused(config_file):
+    path = config_file.with_name("detector.onnx")
+    networks.save(path, [1, 3, 7, 7], "output = Reshape(images, flat)", flat=[-1, 7])
+    with pytest.raises(BuildError, match="no batch axis"):
+        cascades.build(config_file)
+
+
+def test_a_network_that_mixes_its_batch_is_served_unbatched(config_file, caplog):
+    body = """
+        flat = Flatten(images)  mean = ReduceMean(flat)  centred = Sub(flat, mean)
+        output = Gather <axis = 1> (centred, picks)
+    """
+    networks.save(config_file.with_name("red.onnx"), [1, 3, 8, 8], body, picks=[0] * 256)
+    with caplog.at_level(logging.WARNING):
+        built = configs_in(cascades.build(config_file))
+    assert "red.onnx gives other results in a batch" in caplog.text
+    assert built["closeup_classifier_red"].max_batch_size == 1
+    assert built["closeup_classifier_green"].max_batch_size == 4
