@@ -42,6 +42,9 @@ class Client:
         A keyword that is left out takes the server's value. One classifier's own parameters are
         written `**{"imagenet.top_k": 5, "imagenet.min_score": 0.1}`.
         """
+        for key in per_classifier:
+            if "." not in key:
+                raise TypeError(f"predict() got an unexpected keyword argument {key!r}")
         parameters = encode_parameters(
             {
                 "min_score": min_score,

@@ -1,9 +1,10 @@
 """The result document as Python objects."""
 
-import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, Self
+
+_FORMAT = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,23 +35,24 @@ class Result:
     """Whether a cap dropped objects."""
     objects: list[DetectedObject]
     """Best score first."""
-    _document: dict[str, Any] = field(repr=False, compare=False)
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Self:
-        """Reads a result document. Fields that this version doesn't know are kept for to_dict."""
+        """Reads a result document. Fields that this version doesn't know are ignored."""
         return cls(
             build=document["build"],
             width=document["width"],
             height=document["height"],
             truncated=document["truncated"],
             objects=[_object(each) for each in document["objects"]],
-            _document=dict(document),
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The result document, as the server sent it."""
-        return copy.deepcopy(self._document)
+        """The result document."""
+        document: dict[str, Any] = {"format": _FORMAT, **asdict(self)}
+        for each in document["objects"]:
+            each["box"] = list(each["box"])
+        return document
 
 
 def _object(entry: Mapping[str, Any]) -> DetectedObject:

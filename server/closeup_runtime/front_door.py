@@ -1,5 +1,6 @@
 """One request's way through the public model."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,8 +11,9 @@ from closeup_runtime.isolation import Isolation
 from closeup_runtime.settings import Settings
 from closeup_runtime.tensors import Array, Infer, Tensors, text_tensor
 
-# A failed BLS call carries no usable status, but DALI's message names the operator.
-_DECODING_OPERATORS = ("decoders.image", "peek_image_shape")
+# A failed BLS call carries no usable status, but DALI's message names the operator and the cause.
+_IN_DECODER = re.compile(r"decoders\.image|peek_image_shape")
+_OUR_FAULT = re.compile(r"bad_alloc|allocat|out of memory|CUDA (\w+ )*error", re.IGNORECASE)
 
 
 class FrontDoor:
@@ -36,7 +38,7 @@ class FrontDoor:
                 examine=lambda: images.check_pixels(file),
             )
         except StageError as error:
-            if any(operator in str(error) for operator in _DECODING_OPERATORS):
+            if _IN_DECODER.search(str(error)) and not _OUR_FAULT.search(str(error)):
                 cause = "the decoder refused this file; it is damaged or of a rare kind"
                 raise RequestError("image_corrupt", cause) from error
             raise

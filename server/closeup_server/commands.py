@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from closeup_server import config
+from closeup_server import config, folders
 from closeup_server.builder import plan, store
 from closeup_server.cores import usable_cores
 from closeup_server.embedded import host
@@ -19,6 +19,8 @@ def build(config_file: Path | None, device: Device, out: Path) -> None:
     store.build(_plan(config_file, allow_fallback=False), size_for(device, usable_cores()), out)
     untested = " It is untested on a GPU." if device == "gpu" else ""
     log.info("Wrote a Triton model repository for the %s to %s.%s", device.upper(), out, untested)
+    if not folders.suits_triton(out.resolve()):
+        log.warning("Triton can load it only under a path of letters, digits and _ . - /")
 
 
 def embedded_server(config_file: Path | None, ports: Ports | None = None) -> EmbeddedServer:
@@ -48,9 +50,10 @@ def serve(config_file: Path | None, http_port: int, grpc_port: int, metrics_port
 
 def _plan(config_file: Path | None, *, allow_fallback: bool) -> plan.Plan:
     if config_file:
-        return plan.make(
-            config.load(config_file), config_file.parent, allow_fallback=allow_fallback
-        )
+        settings = config.load(config_file)
+        if not settings.classifiers:
+            log.info("%s has no [classifiers.NAME], so objects are only detected.", config_file)
+        return plan.make(settings, config_file.parent, allow_fallback=allow_fallback)
     if Path("closeup.toml").exists():
         log.warning("Using the default cascade. To use ./closeup.toml, pass --config closeup.toml.")
     return plan.make(config.DEFAULT, Path(), allow_fallback=allow_fallback)

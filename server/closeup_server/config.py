@@ -4,7 +4,14 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+)
 
 from closeup_runtime.errors import suggestion
 from closeup_runtime.settings import LOWEST_SCORE
@@ -21,11 +28,19 @@ Deviation = Annotated[float, Field(gt=0, le=1)]
 class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: object) -> object:
+        """Pydantic would read them as 0 and 1."""
+        if isinstance(value, bool):
+            raise ValueError("true and false are not valid here")
+        return value
+
 
 class DetectorConfig(_Table):
     # None is the default detector, which alone may be replaced by the fallback.
     model: str | None = None
-    family: str | None = None
+    family: Annotated[str, StringConstraints(to_lower=True)] | None = None
     labels: str | list[str] | None = None
     min_score: Annotated[float, Field(ge=LOWEST_SCORE, le=1)] | None = None
     nms_iou: Fraction = 0.45
@@ -66,6 +81,8 @@ def _describe(problem: Any) -> str:
     if problem["type"] == "extra_forbidden":
         table = (Config, DetectorConfig, ClassifierConfig)[len(location) - 1]
         message = f"unknown key; {suggestion(location[-1], table.model_fields)}"
+    elif problem["type"] in ("model_type", "dict_type"):
+        message = "must be a table, as in [detector] or [classifiers.NAME]"
     elif problem["type"] == "string_pattern_mismatch":
         message = "a name may hold only a-z, 0-9 and _"
     elif "labels" in location[1:]:

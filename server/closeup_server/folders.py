@@ -1,5 +1,7 @@
 """Where Closeup finds its own sources and keeps its cache."""
 
+import os
+import re
 from pathlib import Path
 
 import platformdirs
@@ -14,6 +16,16 @@ RUNTIME = PACKAGE.with_name("closeup_runtime")
 
 def cache() -> Path:
     return platformdirs.user_cache_path("closeup")
+
+
+def typed(text: str) -> Path:
+    """A path as a user wrote it. Path.expanduser would raise for "~name" that is no user."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def suits_triton(path: Path) -> bool:
+    """Triton's backends put paths into shell commands, unquoted."""
+    return bool(re.fullmatch(r"[\w./-]+", str(path), re.ASCII))
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from closeup_server import catalogue, coco
+from closeup_server import catalogue, coco, folders
 from closeup_server.catalogue.downloads import fetch
 from closeup_server.errors import ConfigError
 from closeup_server.text_files import read_text
@@ -15,7 +15,7 @@ def resolve(setting: str | list[str], folder: Path) -> list[str]:
         return setting
     if setting == "coco":
         return list(coco.LABELS)
-    lines = read_text(folder / Path(setting).expanduser()).split("\n")
+    lines = read_text(folder / folders.typed(setting)).split("\n")
     return [line.strip() for line in lines if line.strip()]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support import photos
+from support import cascades, networks, photos
 from support.checks import assert_same, at_once, top_class
 
 STAGES = ["preprocess", "detector", "crop_green", "classifier_green"]
@@ -109,3 +109,26 @@ def test_more_crops_than_a_batch(paint, tiles, truncated):
     assert [levels[each.box] for each in result.objects] == sorted(levels.values())[:300]
     for each in result.objects:
         assert (top_class(each, "green"), top_class(each, "red")) == (levels[each.box], 255)
+
+
+def test_networks_that_cannot_batch_are_served_unbatched(tmp_path, caplog):
+    config_file = cascades.write_config(tmp_path, "yolov8", objects=[])
+    # These take their mean over the whole batch, as dynamic quantisation takes its range.
+    body = "mean = ReduceMean(images) flat = Reshape(mean, shape) output = Mul(flat, factors)"
+    rows = np.zeros((8, 84))
+    rows[:5, 0] = 32, 32, 16, 16, 0.9
+    networks.save(tmp_path / "detector.onnx", [1, 3, 64, 64], body, shape=[1, 1, 1], factors=rows)
+    ramp = np.arange(256.0)
+    networks.save(tmp_path / "red.onnx", [1, 3, 8, 8], body, shape=[1, 1], factors=ramp)
+
+    white, grey = (photos.encode(Image.new("L", (64, 64), level)) for level in (255, 102))
+    with cascades.serve(cascades.build(config_file)) as served:
+        results = at_once(served.predict, [white, grey] * 4)
+        inferences, executions, _ = served.counts("detector")
+
+    assert caplog.text.count("gives other results in a batch") == 2
+    assert inferences == executions
+    assert [(each.objects[0].score, top_class(each.objects[0], "red")) for each in results] == [
+        (0.9, 255),
+        (0.36, 0),
+    ] * 4

@@ -1,6 +1,7 @@
 """Client.predict against the real server."""
 
 import io
+import json
 
 import pytest
 
@@ -86,6 +87,17 @@ def test_a_wrong_name_gets_the_nearest(paint):
     with pytest.raises(InvalidRequestError, match="did you mean 'green'") as caught:
         paint.predict(PHOTO, classes="gren")
     assert caught.value.code == "parameter_invalid"
+
+
+def test_a_mistyped_keyword(paint):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'timeout'"):
+        paint.predict(PHOTO, timeout=5)
+
+
+def test_to_dict_is_the_server_s_document(paint):
+    assert paint.predict(PHOTO).to_dict() == json.loads(
+        paint.infer("closeup", "RESULT", IMAGE=PHOTO)[0]
+    )
 
 
 def test_no_server(closed_port):

@@ -86,7 +86,8 @@ def test_a_killed_triton_ends_the_command_with_a_message(paint_config):
     assert serving.leftovers() == []
 
 
-def test_it_is_private_and_warm_when_ready(paint_config):
+def test_it_stays_on_loopback_with_telemetry_off(paint_config, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     with closeup_serve(paint_config) as serving:
         sockets = [each for process in serving.family for each in process.net_connections()]
         addresses = {each.laddr.ip.removeprefix("::ffff:") for each in sockets}
@@ -101,10 +102,20 @@ def test_every_stage_has_run_before_ready(paint_repository, monkeypatch):
     monkeypatch.setattr(launch, "command", lambda *args: [*plain(*args), "--log-verbose=1"])
     with cascades.serve(paint_repository) as served:
         log = served.server.log_path.read_text()
-        assert served.counts("dispatch")[0] == 1
+        for ensemble in ("cascade", "classify_green", "classify_red"):
+            assert served.counts(ensemble)[0] >= 1
+        assert served.counts("dispatch")[0] == 2
     warmed = set(re.findall(r"instance closeup_(\w+?)(?:_\d+)* is running warmup", log))
     per_classifier = {f"{role}_{x}" for role in ("crop", "classifier") for x in ("green", "red")}
     assert warmed == {"preprocess", "detector", *per_classifier}
+
+
+def test_the_user_s_own_modules_are_not_imported(paint_repository, tmp_path, monkeypatch):
+    (tmp_path / "model.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with cascades.serve(paint_repository) as served:
+        assert len(served.predict(photos.crowd(2)[0]).objects) == 2
 
 
 def test_a_busy_port(paint_repository):
@@ -145,7 +156,7 @@ def test_a_model_that_fails_to_load(paint_repository, tmp_path, file, old, new, 
 
     message, _remedy, log = str(caught.value).splitlines()
     assert message.startswith(f"The model {Path(file).parts[0]} failed to load: ")
-    assert "failed to load" in Path(log.removeprefix("Triton's log is in ")).read_text()
+    assert "loading: closeup" in Path(log.removeprefix("Triton's log is in ")).read_text()
     assert set(psutil.Process().children(recursive=True)) <= before
 
 

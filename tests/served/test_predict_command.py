@@ -1,5 +1,6 @@
 """`closeup predict`."""
 
+import base64
 import json
 import logging
 
@@ -71,8 +72,16 @@ def test_pictures_overwrite_neither_inputs_nor_each_other(predict, tmp_path):
 
 def test_a_second_run_does_not_take_its_own_pictures_for_photos(predict, capsys):
     for _ in range(2):
-        assert predict(".", "--draw", "out", "--json") == 0
+        assert predict(".", "--draw", ".", "--json") == 0
         assert json.loads(capsys.readouterr().out)["file"] == "a.png"
+
+
+def test_a_picture_that_cannot_be_drawn_keeps_its_result(predict, tmp_path, capsys, caplog):
+    (tmp_path / "a.b64").write_bytes(base64.b64encode(PHOTO))
+    (tmp_path / "loop").symlink_to("loop")
+    assert predict("a.b64", "loop", "--draw", "out", "--json") == 1
+    assert len(json.loads(capsys.readouterr().out)["objects"]) == 1
+    assert "a.b64: no picture was drawn" in caplog.text
 
 
 def test_an_http_url_says_what_to_use(predict, paint, caplog):

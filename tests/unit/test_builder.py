@@ -2,7 +2,6 @@
 
 import ast
 import json
-import logging
 import subprocess
 import sys
 
@@ -201,14 +200,8 @@ def test_a_flat_detector_output_is_refused(config_file):
         cascades.build(config_file)
 
 
-def test_a_network_that_mixes_its_batch_is_served_unbatched(config_file, caplog):
-    body = """
-        flat = Flatten(images)  mean = ReduceMean(flat)  centred = Sub(flat, mean)
-        output = Gather <axis = 1> (centred, picks)
-    """
-    networks.save(config_file.with_name("red.onnx"), [1, 3, 8, 8], body, picks=[0] * 256)
-    with caplog.at_level(logging.WARNING):
-        built = configs_in(cascades.build(config_file))
-    assert "red.onnx gives other results in a batch" in caplog.text
-    assert built["closeup_classifier_red"].max_batch_size == 1
-    assert built["closeup_classifier_green"].max_batch_size == 4
+def test_a_path_that_triton_cannot_load_gets_a_warning(config_file, caplog):
+    for name in ("plain", "a b (1)"):
+        out = config_file.with_name(name)
+        assert run(["build", "--config", str(config_file), "--out", str(out)]) == 0
+        assert ("only under a path" in caplog.text) == (name != "plain")

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import tomllib
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -85,7 +86,9 @@ def test_a_mistyped_models_folder_is_an_error(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("_yolox_unreachable")
 def test_build_never_substitutes(tmp_path, caplog):
     assert run(["build", "--out", str(tmp_path / "out")]) == 1
-    assert 'Or set model = "detr-resnet50"' in caplog.text
+    suggested = tomllib.loads(caplog.text.split("such as:")[1])
+    assert suggested["detector"] == {"model": "detr-resnet50"}
+    assert suggested["classifiers"] == {"imagenet": {"model": "resnet18"}}
     assert not (tmp_path / "out").exists()
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from closeup_runtime import boxes, images, parameters
 from closeup_runtime.errors import RequestError, StageError
+from closeup_runtime.front_door import FrontDoor
 from closeup_runtime.isolation import Isolation
 from closeup_runtime.parameters import Options, Ranking
 from closeup_runtime.settings import ClassifierSettings, Settings
@@ -124,6 +125,23 @@ def test_a_file_cut_anywhere_is_refused_or_whole(kind):
             refused += 1
     # Only a trailer, such as PNG's checksums and end marker, may be missing.
     assert refused > len(file) - 30
+
+
+@pytest.mark.parametrize(
+    ("operator", "cause", "raised"),
+    [
+        ("decoders.image", "Failed to decode sample #0", RequestError),
+        ("decoders.image", "std::bad_alloc", StageError),
+        ("decoders.image", "CUDA runtime API error cudaErrorLaunchFailure", StageError),
+        ("resize", "Assert failed", StageError),
+    ],
+)
+def test_only_a_refusal_by_the_decoder_is_blamed_on_the_upload(operator, cause, raised):
+    def infer(*_):
+        raise StageError(f"Error in operator `nvidia.dali.fn.{operator}`, encountered: {cause}")
+
+    with pytest.raises(raised):
+        FrontDoor(SETTINGS, "cascade", infer).answer({"IMAGE": np.array(photos.jpeg(), object)}, {})
 
 
 def test_the_last_attempt_runs_alone():

@@ -1,6 +1,7 @@
 """The photos that `closeup predict` reads, and the names of the pictures that it writes."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,18 +9,18 @@ from pathlib import Path
 from closeup._errors import CloseupError
 
 _SUFFIX = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|mpo|p[bgnp]m|png|tiff?|webp)")
+# Keeps a picture from landing on a photo that isn't part of this run.
+_PICTURE = ".closeup.jpg"
 
 
-def find_photos(paths: Iterable[Path], pictures: Path | None) -> list[Path]:
-    """Each file that is named, and the image files below each folder, but not under `pictures`."""
+def find_photos(paths: Iterable[Path]) -> list[Path]:
+    """Each file that is named, and the image files below each folder, except our own pictures."""
     photos = []
     for path in paths:
         if not path.is_dir():
             photos.append(path)
             continue
         found = [each for each in sorted(path.rglob("*")) if _is_photo(each)]
-        if pictures and path.resolve() in pictures.resolve().parents:
-            found = [each for each in found if pictures.resolve() not in each.resolve().parents]
         if not found:
             raise CloseupError(f"There are no image files in {path}.")
         photos += found
@@ -30,7 +31,8 @@ def find_photos(paths: Iterable[Path], pictures: Path | None) -> list[Path]:
 
 def _is_photo(path: Path) -> bool:
     # macOS leaves a hidden ._NAME.jpg beside each photo on other file systems.
-    return bool(_SUFFIX.fullmatch(path.suffix.lower())) and path.name[0] != "." and path.is_file()
+    is_left_out = path.name.startswith(".") or path.name.endswith(_PICTURE)
+    return bool(_SUFFIX.fullmatch(path.suffix.lower())) and not is_left_out and path.is_file()
 
 
 class PictureNames:
@@ -41,10 +43,9 @@ class PictureNames:
         self._taken = {_identity(path) for path in inputs}
 
     def take(self, photo: Path) -> Path:
-        # The suffix keeps a picture from landing on a photo that isn't part of this run.
-        stem = f"{photo.stem}.closeup"
-        numbered = (f"{photo.stem}-{number}.closeup" for number in itertools.count(2))
-        paths = (self._folder / f"{name}.jpg" for name in itertools.chain([stem], numbered))
+        numbered = (f"{photo.stem}-{number}" for number in itertools.count(2))
+        stems = itertools.chain([photo.stem], numbered)
+        paths = (self._folder / f"{stem}{_PICTURE}" for stem in stems)
         path = next(path for path in paths if _identity(path) not in self._taken)
         self._taken.add(_identity(path))
         return path
@@ -52,4 +53,4 @@ class PictureNames:
 
 def _identity(path: Path) -> str:
     """The same for two names of one file, also where the file system ignores case."""
-    return str(path.resolve()).casefold()
+    return os.path.realpath(path).casefold()

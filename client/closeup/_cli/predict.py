@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def predict(args: Namespace) -> int:
     """A bad photo is reported and the rest go on; the exit status is then 1."""
-    photos = files.find_photos(args.paths, args.draw)
+    photos = files.find_photos(args.paths)
     names = None
     if args.draw:
         args.draw.mkdir(parents=True, exist_ok=True)
@@ -33,20 +33,27 @@ def predict(args: Namespace) -> int:
         for photo, call in _in_order(pool, client, photos):
             try:
                 result = call.result()
-                if names:
-                    annotate(photo, result).save(names.take(photo), quality=90)
             except (InvalidRequestError, OSError) as error:
-                cause = getattr(error, "strerror", None) or error
-                log.error("%s: %s", table.printable(str(photo)), cause)
-                status = 1
+                status = _report(photo, error)
                 continue
             if args.json:
                 print(json.dumps({"file": str(photo), **result.to_dict()}), flush=True)
             else:
                 print(table.render(photo, result), end="\n\n", flush=True)
+            try:
+                if names:
+                    annotate(photo, result).save(names.take(photo), quality=90)
+            except OSError as error:
+                status = _report(photo, error, "no picture was drawn: ")
     if names:
         log.info("The annotated pictures are in %s", args.draw)
     return status
+
+
+def _report(photo: Path, error: Exception, context: str = "") -> int:
+    cause = getattr(error, "strerror", None) or error
+    log.error("%s: %s%s", table.printable(str(photo)), context, cause)
+    return 1
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from nvidia.dali._utils.autoserialize import invoke_autoserialize
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
+        self.name = args["model_name"]
         self.config = json.loads(args["model_config"])
         check_config(self.config)
         definition = Path(pb_utils.get_model_dir(), self.config["default_model_filename"])
@@ -37,7 +38,15 @@ class TritonPythonModel:
         )
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        """An exception fails the whole batch, as it does natively."""
+        """One failure fails the whole batch, as it does natively."""
+        try:
+            return self.run(requests)
+        except Exception as error:
+            # A failed warm-up can crash this Triton before it has logged the cause.
+            print(f"A batch failed in {self.name}: {error}", flush=True)
+            raise
+
+    def run(self, requests: list[Any]) -> list[Any]:
         names = [output["name"] for output in self.config["output"]]
         if any(len(request.requested_output_names()) != len(names) for request in requests):
             raise ValueError(f"a request to a DALI model must ask for all of {names}")

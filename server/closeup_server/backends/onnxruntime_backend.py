@@ -14,6 +14,7 @@ _ONNX_TYPES = {"TYPE_FP16": "float16", "TYPE_FP32": "float", "TYPE_FP64": "doubl
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
+        self.name = args["model_name"]
         config = json.loads(args["model_config"])
         if args["model_instance_kind"] != "CPU":
             raise ValueError("the embedded server runs ONNX Runtime on the CPU only")
@@ -29,7 +30,15 @@ class TritonPythonModel:
         check_tensors(config["output"], self.session.get_outputs())
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        """An exception fails the whole batch, as it does natively."""
+        """One failure fails the whole batch, as it does natively."""
+        try:
+            return self.run(requests)
+        except Exception as error:
+            # A failed warm-up can crash this Triton before it has logged the cause.
+            print(f"A batch failed in {self.name}: {error}", flush=True)
+            raise
+
+    def run(self, requests: list[Any]) -> list[Any]:
         feeds = {}
         for name in self.inputs:
             parts = [pb_utils.get_input_tensor_by_name(r, name).as_numpy() for r in requests]

@@ -11,7 +11,7 @@ from typing import TypeVar
 import pooch
 
 from closeup_runtime.errors import suggestion
-from closeup_server import catalogue, labels
+from closeup_server import catalogue, folders, labels
 from closeup_server.catalogue.downloads import fetch
 from closeup_server.config import ClassifierConfig, Config, DetectorConfig
 from closeup_server.detectors import FAMILIES
@@ -84,8 +84,11 @@ def _detector(config: DetectorConfig, folder: Path, allow_fallback: bool) -> Det
             raise
         fallback = catalogue.FALLBACK_DETECTOR
         if not allow_fallback:
-            hint = f'Or set model = "{fallback}" under [detector] in a --config file.'
-            raise DownloadError(f"{error}\n{hint}") from error
+            raise DownloadError(
+                f"{error}\nOr pass --config a file that names another detector, such as:\n"
+                f'  [detector]\n  model = "{fallback}"\n'
+                '  [classifiers.imagenet]\n  model = "resnet18"'
+            ) from error
         log.warning("%s\nUsing %s instead, which is much slower.", error, fallback)
         entry = catalogue.DETECTORS[fallback]
         weights = fetch(entry.weights)
@@ -100,7 +103,7 @@ def _detector(config: DetectorConfig, folder: Path, allow_fallback: bool) -> Det
 
 
 def _own_detector(weights: Path, config: DetectorConfig, folder: Path) -> DetectorPlan:
-    family = _required(config.family, "detector.family", " or ".join(FAMILIES)).lower()
+    family = _required(config.family, "detector.family", " or ".join(FAMILIES))
     if family not in FAMILIES:
         raise ConfigError(f"detector.family: {family!r} is unknown; {suggestion(family, FAMILIES)}")
     names = _required(config.labels, "detector.labels", '"coco", a text file or a list')
@@ -142,7 +145,7 @@ def _classifier(name: str, config: ClassifierConfig, folder: Path) -> Classifier
 
 
 def _file(table: str, model: str, folder: Path, known: Iterable[str]) -> Path:
-    path = folder / Path(model).expanduser()
+    path = folder / folders.typed(model)
     if path.is_file():
         return path
     if path.suffix:

@@ -59,7 +59,7 @@ def _supplied(file_name: str) -> Path | None:
     setting = os.environ.get("CLOSEUP_MODELS")
     if not setting:
         return None
-    folder = Path(setting).expanduser()
+    folder = folders.typed(setting)
     if not folder.is_dir():
         raise ConfigError(f"CLOSEUP_MODELS is {folder}, which is not a folder.")
     spellings = (folder / file_name, folder / file_name.replace("_", "-"))

@@ -3,8 +3,8 @@
 import re
 
 _FAILED_MODEL = re.compile(r"failed to load '([^']+)' version \d+: (?:\w+(?: argument)?: )?(.*)")
-# A model that raises during its warm-up crashes this Triton before it reports a failed load.
-_FAILED_WARM_UP = re.compile(r"request\(s\) for model '([^']+)_\d+_\d+', message: (.*)")
+# From our backends. Before the server is ready, the only batches are warm-ups.
+_FAILED_WARM_UP = re.compile(r"A batch failed in (\w+): (.*)")
 _FAILED_SERVICE = re.compile(r"failed to start (HTTP|GRPC|Metrics) service", re.IGNORECASE)
 _MISSING_LIBRARY = re.compile(r"error while loading shared libraries: ([^:]+)")
 _MISSING_PACKAGE = re.compile(r"No module named '([^']+)'")
@@ -19,7 +19,7 @@ def explain(log: str) -> str:
         return "/dev/shm is too small. Give it 1 GB or more (in Docker, --shm-size=1g)."
     if found := _FAILED_SERVICE.search(log):
         return f"The {found[1]} port is in use. Choose another with --{found[1].lower()}-port."
-    if found := _FAILED_MODEL.search(log) or _FAILED_WARM_UP.search(log):
+    if found := _FAILED_WARM_UP.search(log) or _FAILED_MODEL.search(log):
         if package := _MISSING_PACKAGE.search(found[2]):
             remedy = f"Reinstall Closeup with its [server] extra, which brings {package[1]}."
         else:

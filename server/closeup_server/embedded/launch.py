@@ -1,11 +1,11 @@
 """The folder, command line and environment that Triton's wheel starts from."""
 
 import os
-import re
 import secrets
 import shutil
 import sys
 import tempfile
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from closeup_server import folders
@@ -35,8 +35,7 @@ def make_workspace(repository: Path) -> Path:
 
 def _scratch_folder() -> str:
     for folder in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
-        # Triton puts its paths into shell commands, unquoted.
-        is_plain = re.fullmatch(r"[\w./-]+", folder, re.ASCII)
+        is_plain = folders.suits_triton(Path(folder))
         if is_plain and os.access(folder, os.W_OK) and not os.statvfs(folder).f_flag & os.ST_NOEXEC:
             return folder
     raise StartError(
@@ -73,7 +72,7 @@ def environment() -> dict[str, str]:
         "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", libraries, host.libpython_folder()),
         # Each model's process finds its packages through the first python3 on the path.
         "PATH": _prepend("PATH", Path(sys.executable).parent),
-        "ORT_DISABLE_TELEMETRY": "1",
+        "PYTHONPATH": _python_path(),
         # Triton would reserve memory on every GPU that it sees.
         "CUDA_VISIBLE_DEVICES": "",
         # NumPy does no heavy work here, and would start a thread for each core in each process.
@@ -81,6 +80,13 @@ def environment() -> dict[str, str]:
         # Leaves the repository as it was built.
         "PYTHONDONTWRITEBYTECODE": "1",
     }
+
+
+def _python_path() -> str:
+    """The user's, less any folder whose `model` Triton would import instead of a backend's."""
+    entries = [Path(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    harmless = (each for each in entries if not PathFinder.find_spec("model", [str(each)]))
+    return os.pathsep.join(str(each.resolve()) for each in harmless)
 
 
 def _prepend(variable: str, *paths: Path | None) -> str:

@@ -9,9 +9,10 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Self
 
-from closeup import Client, CloseupError
+from tritonclient.utils import InferenceServerException
+
 from closeup_server import folders
-from closeup_server.embedded import diagnosis, guardian, host, launch
+from closeup_server.embedded import diagnosis, dry_run, guardian, host, launch
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.errors import StartError
 
@@ -41,6 +42,8 @@ class EmbeddedServer:
         self._guardian = subprocess.Popen(
             [sys.executable, "-I", guardian.__file__, *arguments],
             env=environment,
+            # Triton's Python imports from here first, and the user's folder may hold a model.py.
+            cwd=self._workspace,
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=subprocess.STDOUT,
@@ -89,13 +92,11 @@ class EmbeddedServer:
                 return False
 
     def _dry_run(self) -> None:
-        """Warms the Python models too: BLS is refused while a model loads, so Triton can't."""
-        photo = folders.MODEL_REPOSITORY / "closeup_preprocess/warmup/gradient.jpg"
         try:
-            with Client(self.grpc_url, model=self.model) as client:
-                client.predict(photo)
-        except CloseupError as error:
-            raise self._failure(f"The cascade loaded, but a trial photo failed: {error}") from error
+            dry_run.run(f"{LOOPBACK}:{self.ports.grpc}", self._repository, self.model)
+        except InferenceServerException as error:
+            message = f"The cascade loaded, but a trial request failed: {error.message()}"
+            raise self._failure(message) from error
 
     def _read_log(self) -> str:
         self._log.seek(0)

@@ -73,7 +73,13 @@ class Graph:
         del self.model.opset_import[:]
         self.model.opset_import.extend(inner.opset_import)
         self.model.ir_version = max(IR_VERSION, inner.ir_version)
-        return self.cast(inner.graph.output[0].name)
+        output = self.cast(inner.graph.output[0].name)
+        if network.batches:
+            return output
+        # Triton needs a dynamic batch axis even where the batch is always 1.
+        # ONNX Runtime would see through a Reshape here, and infer the 1 again.
+        shape = self.op("Concat", self.op("Shape", self.input, end=1), network.output_dims, axis=0)
+        return self.op("Expand", output, shape)
 
     def output(
         self, name: str, tensor: str, dims: Sequence[int], kind: int = TensorProto.FLOAT
