@@ -3,6 +3,8 @@
 import base64
 import json
 import logging
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -82,6 +84,13 @@ def test_a_picture_that_cannot_be_drawn_keeps_its_result(predict, tmp_path, caps
     assert predict("a.b64", "loop", "--draw", "out", "--json") == 1
     assert len(json.loads(capsys.readouterr().out)["objects"]) == 1
     assert "a.b64: no picture was drawn" in caplog.text
+
+
+def test_a_terminal_without_accents(paint, tmp_path, monkeypatch):
+    (tmp_path / "café.png").write_bytes(PHOTO)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    command = [sys.executable, "-m", "closeup", "predict", "--url", paint.server.grpc_url, "."]
+    assert subprocess.check_output(command, cwd=tmp_path).startswith(b"caf\\xe9.png  640x480")
 
 
 def test_an_http_url_says_what_to_use(predict, paint, caplog):

@@ -1,5 +1,6 @@
 """The `closeup` command."""
 
+import io
 import logging
 import os
 import signal
@@ -16,6 +17,9 @@ def main() -> None:
     # Both stop the command the way Ctrl-C does, so that the server is cleaned up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label or a file name may hold what the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     for name in ("closeup", "closeup_server"):
         logging.getLogger(name).addHandler(logging.StreamHandler())
         logging.getLogger(name).setLevel(logging.INFO)
