@@ -44,7 +44,7 @@ def preprocess() -> tuple[DataNode, DataNode, DataNode]:
         encoded,
         device="mixed" if SETTINGS["device"] == "gpu" else "cpu",
         output_type=types.RGB,
-        # Gives the same pixels as Pillow and OpenCV, which the networks were trained on.
+        # Upsamples chroma as Pillow and OpenCV do, whose pixels the networks were trained on.
         jpeg_fancy_upsampling=True,
     )
 

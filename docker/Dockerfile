@@ -10,6 +10,6 @@ COPY build/repository /models
 ENV ORT_DISABLE_TELEMETRY=1
 
 EXPOSE 8000 8001 8002
-# Decoded photos pass between stages through the CUDA pool, and its default 64 MB holds only one.
+# The CUDA pool's default is 64 MB, and a decoded 12 MP photo is 36 MB. 1 GB is a starting value.
 CMD ["tritonserver", "--model-repository=/models", "--disable-auto-complete-config", \
      "--cuda-memory-pool-byte-size=0:1073741824"]

@@ -7,7 +7,7 @@ import re
 
 from PIL import Image, UnidentifiedImageError
 
-from closeup_runtime.errors import RequestError
+from closeup_runtime.errors import RequestError, StageError
 
 MAX_PIXELS = 128_000_000
 
@@ -17,7 +17,7 @@ _ADVICE = "send a JPEG, PNG, WebP, TIFF or BMP file, or its base64"
 _NOT_DECODED = {"GIF": rb"GIF8[79]a", "AVIF": rb"....ftypavi", "HEIC": rb"....ftyp(hei|mif1)"}
 
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
-_BASE64 = re.compile(rb"[\w+/=\s-]+")
+_NOT_BASE64 = re.compile(rb"[^\w+/=\s-]")
 
 # MAX_PIXELS takes the place of Pillow's own limit, which is lower.
 Image.MAX_IMAGE_PIXELS = None
@@ -29,8 +29,8 @@ def unwrap(upload: bytes) -> bytes:
     """The file itself, whether it came as it is, as base64 or as a data URL."""
     prefix = _DATA_URL.match(upload)
     text = upload[prefix.end() :] if prefix else upload
-    # Base64 is never taken for a file, nor the reverse: every binary header fails this match.
-    if not _BASE64.fullmatch(text) or re.match(rb"P[1-6]\s", text):
+    # A binary file gives itself away within its header. PNM is the one format that is text.
+    if _NOT_BASE64.search(text) or re.match(rb"P[1-6]\s", text):
         return text
     try:
         # This reads both alphabets, skips line breaks and ignores surplus padding.
@@ -72,7 +72,9 @@ def _open(file: bytes) -> Image.Image:
         raise _damaged(error) from error
 
 
-def _damaged(error: Exception) -> RequestError:
+def _damaged(error: Exception) -> Exception:
+    if isinstance(error, MemoryError):
+        return StageError("the front door ran out of memory while it read an upload")
     if "truncated" in str(error).lower():
         return RequestError("image_truncated", "the file is cut short; upload it again")
     return RequestError("image_corrupt", "the file's data is damaged")

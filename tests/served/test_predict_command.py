@@ -93,6 +93,12 @@ def test_a_terminal_without_accents(paint, tmp_path, monkeypatch):
     assert subprocess.check_output(command, cwd=tmp_path).startswith(b"caf\\xe9.png  640x480")
 
 
+def test_model_names_the_cascade(predict, caplog):
+    assert predict("a.png", "--model", "closeup") == 0
+    assert predict("a.png", "--model", "other") == 1
+    assert "'other'" in caplog.text
+
+
 def test_an_http_url_says_what_to_use(predict, paint, caplog):
     assert predict("a.png", "--url", paint.server.http_url) == 1
     assert "grpc://localhost:8001" in caplog.text

@@ -8,6 +8,7 @@ import pytest
 import requests
 import tritonclient.grpc
 import tritonclient.http
+from tritonclient.utils import InferenceServerException
 
 from support import photos
 
@@ -138,3 +139,16 @@ def test_a_parameter_that_is_not_utf_8(paint):
 )
 def test_administration_is_closed(paint, route):
     assert post(paint, route, json={}).status_code == 403
+
+
+def test_administration_is_closed_over_grpc(paint):
+    with pytest.raises(InferenceServerException, match="restricted"):
+        paint.triton.get_model_repository_index()
+
+
+def test_a_dali_model_must_be_asked_for_all_its_outputs(paint):
+    encoded = np.frombuffer(PHOTO, np.uint8)[np.newaxis]
+    tensor = tritonclient.grpc.InferInput("ENCODED", encoded.shape, "UINT8")
+    one = [tritonclient.grpc.InferRequestedOutput("TENSOR")]
+    with pytest.raises(InferenceServerException, match="must ask for all"):
+        paint.triton.infer("closeup_preprocess", [tensor.set_data_from_numpy(encoded)], outputs=one)

@@ -121,6 +121,18 @@ def test_every_model_starts_with_the_cascade_s_name(tmp_path):
     assert steps < built.keys()
 
 
+@pytest.mark.parametrize(("cores", "instances", "threads"), [(1, 1, "1"), (8, 4, "2")])
+def test_a_build_is_sized_for_the_usable_cores(config_file, monkeypatch, cores, instances, threads):
+    monkeypatch.setattr("closeup_server.commands.usable_cores", lambda: cores)
+    out = config_file.with_name("out")
+    assert run(["build", "--config", str(config_file), "--out", str(out)]) == 0
+    built = configs_in(out)
+    for network in (built["closeup_detector"], built["closeup_classifier_red"]):
+        assert network.instance_group[0].count == instances
+        assert network.parameters["intra_op_thread_count"].string_value == threads
+    assert built["closeup_crop_red"].parameters["num_threads"].string_value == threads
+
+
 def test_the_digest_follows_weights_and_settings_but_not_their_place(config_file, tmp_path):
     def digest(file=config_file):
         return cascades.plan_of(file).digest()

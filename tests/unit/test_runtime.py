@@ -144,6 +144,16 @@ def test_only_a_refusal_by_the_decoder_is_blamed_on_the_upload(operator, cause, 
         FrontDoor(SETTINGS, "cascade", infer).answer({"IMAGE": np.array(photos.jpeg(), object)}, {})
 
 
+def test_running_out_of_memory_is_not_blamed_on_the_upload(monkeypatch):
+    def load(_image):
+        raise MemoryError
+
+    file = photos.jpeg()
+    monkeypatch.setattr("PIL.ImageFile.ImageFile.load", load)
+    with pytest.raises(StageError, match="out of memory"):
+        images.check_pixels(file)
+
+
 def test_the_last_attempt_runs_alone():
     isolation, running, company = Isolation(), set(), []
     all_started = threading.Barrier(8)

@@ -1,8 +1,6 @@
 """The `dali` backend of the embedded server."""
 
 import importlib.util
-import json
-import re
 import tempfile
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -14,22 +12,20 @@ from numpy.typing import NDArray
 from nvidia.dali import Pipeline
 from nvidia.dali._utils.autoserialize import invoke_autoserialize
 
+from closeup_server.backends.batch_model import BatchModel, input_of_each
 
-class TritonPythonModel:
-    def initialize(self, args: dict[str, str]) -> None:
-        self.name = args["model_name"]
-        self.config = json.loads(args["model_config"])
+
+class TritonPythonModel(BatchModel):
+    def load(self, version_folder: Path) -> None:
         check_config(self.config)
-        definition = Path(pb_utils.get_model_dir(), self.config["default_model_filename"])
-        self.serialized = serialize(definition)
+        self.serialized = serialize(version_folder / self.config["default_model_filename"])
         self.pipeline = self.build()
 
     def build(self) -> Any:
-        threads = self.config["parameters"].get("num_threads", {"string_value": "1"})
         return Pipeline.deserialize(
             self.serialized,
             batch_size=self.config["max_batch_size"],
-            num_threads=int(threads["string_value"]),
+            num_threads=self.integer_parameter("num_threads", 1),
             # The native backend's executor, whatever the definition asks for.
             exec_dynamic=False,
             exec_async=False,
@@ -37,22 +33,13 @@ class TritonPythonModel:
             prefetch_queue_depth=1,
         )
 
-    def execute(self, requests: list[Any]) -> list[Any]:
-        """One failure fails the whole batch, as it does natively."""
-        try:
-            return self.run(requests)
-        except Exception as error:
-            # A failed warm-up can crash this Triton before it has logged the cause.
-            print(f"A batch failed in {self.name}: {error}", flush=True)
-            raise
-
     def run(self, requests: list[Any]) -> list[Any]:
         names = [output["name"] for output in self.config["output"]]
         if any(len(request.requested_output_names()) != len(names) for request in requests):
             raise ValueError(f"a request to a DALI model must ask for all of {names}")
         try:
             for name in (each["name"] for each in self.config["input"]):
-                batches = [pb_utils.get_input_tensor_by_name(r, name).as_numpy() for r in requests]
+                batches = input_of_each(requests, name)
                 self.pipeline.feed_input(name, [sample for batch in batches for sample in batch])
             outputs = self.pipeline.run()
         except Exception:
@@ -74,8 +61,6 @@ class TritonPythonModel:
 def check_config(config: dict[str, Any]) -> None:
     if config["max_batch_size"] < 1:
         raise ValueError("a DALI model needs a max_batch_size of 1 or more")
-    if any(group["kind"] != "KIND_CPU" for group in config["instance_group"]):
-        raise ValueError("the embedded server runs DALI on the CPU only")
     for each in config["input"]:
         if each["optional"] or each["data_type"] == "TYPE_STRING":
             raise ValueError(f"a DALI input can't be optional or BYTES, as {each['name']} is")
@@ -83,9 +68,6 @@ def check_config(config: dict[str, Any]) -> None:
 
 def serialize(definition: Path) -> bytes:
     """By the native backend's procedure: the one @autoserialize function, with no arguments."""
-    # The native backend puts the path into a shell command.
-    if not re.fullmatch(r"[\w./-]+", str(definition), re.ASCII):
-        raise ValueError(f"{definition} may hold only letters, digits and _ . - /")
     spec = importlib.util.spec_from_file_location("pipeline_definition", definition)
     if spec is None or spec.loader is None:
         raise ValueError(f"default_model_filename must name a Python file, not {definition.name}")

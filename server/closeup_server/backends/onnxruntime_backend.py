@@ -1,6 +1,5 @@
 """The `onnxruntime` backend of the embedded server."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +8,20 @@ import onnxruntime
 import triton_python_backend_utils as pb_utils
 from numpy.typing import NDArray
 
+from closeup_server.backends.batch_model import BatchModel, input_of_each
+
 _ONNX_TYPES = {"TYPE_FP16": "float16", "TYPE_FP32": "float", "TYPE_FP64": "double"}
 
 
-class TritonPythonModel:
-    def initialize(self, args: dict[str, str]) -> None:
-        self.name = args["model_name"]
-        config = json.loads(args["model_config"])
-        if args["model_instance_kind"] != "CPU":
-            raise ValueError("the embedded server runs ONNX Runtime on the CPU only")
-        path = Path(pb_utils.get_model_dir(), config["default_model_filename"] or "model.onnx")
+class TritonPythonModel(BatchModel):
+    def load(self, version_folder: Path) -> None:
+        config, options = self.config, onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self.integer_parameter("intra_op_thread_count", 0)
+        # An idle thread that spins takes a core from the other stages.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        path = version_folder / (config["default_model_filename"] or "model.onnx")
         self.session = onnxruntime.InferenceSession(
-            path, session_options(config["parameters"]), providers=["CPUExecutionProvider"]
+            path, options, providers=["CPUExecutionProvider"]
         )
         self.inputs = [each["name"] for each in config["input"]]
         self.outputs = [each["name"] for each in config["output"]]
@@ -29,19 +30,10 @@ class TritonPythonModel:
         check_tensors(config["input"], self.session.get_inputs())
         check_tensors(config["output"], self.session.get_outputs())
 
-    def execute(self, requests: list[Any]) -> list[Any]:
-        """One failure fails the whole batch, as it does natively."""
-        try:
-            return self.run(requests)
-        except Exception as error:
-            # A failed warm-up can crash this Triton before it has logged the cause.
-            print(f"A batch failed in {self.name}: {error}", flush=True)
-            raise
-
     def run(self, requests: list[Any]) -> list[Any]:
         feeds = {}
         for name in self.inputs:
-            parts = [pb_utils.get_input_tensor_by_name(r, name).as_numpy() for r in requests]
+            parts = input_of_each(requests, name)
             feeds[name] = parts[0] if len(parts) == 1 else np.concatenate(parts)
         results = self.session.run(self.outputs, feeds)
 
@@ -50,15 +42,6 @@ class TritonPythonModel:
             pb_utils.InferenceResponse(list(map(pb_utils.Tensor, self.outputs, arrays)))
             for arrays in zip(*shares, strict=True)
         ]
-
-
-def session_options(parameters: dict[str, Any]) -> Any:
-    options = onnxruntime.SessionOptions()
-    threads = parameters.get("intra_op_thread_count", {"string_value": "0"})
-    options.intra_op_num_threads = int(threads["string_value"])
-    # An idle thread that spins takes a core from the other stages.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return options
 
 
 def check_tensors(declared: list[dict[str, Any]], actual: list[Any]) -> None:

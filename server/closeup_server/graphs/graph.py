@@ -58,8 +58,8 @@ class Graph:
         """tensor[..., start:stop]"""
         return self.op("Slice", tensor, [start], [stop], [-1])
 
-    def cast(self, tensor: str, to: int = TensorProto.FLOAT) -> str:
-        return self.op("Cast", tensor, to=to)
+    def cast(self, tensor: str) -> str:
+        return self.op("Cast", tensor, to=TensorProto.FLOAT)
 
     def run(self, network: Network) -> str:
         """Feeds the input to a whole network, and returns its output as FP32."""

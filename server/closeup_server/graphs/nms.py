@@ -62,8 +62,7 @@ def _best_class_for_each_box(graph: Graph, found: Candidates) -> tuple[str, str,
     centres = graph.columns(found.boxes_cxcywh, 0, 2)
     halves = graph.op("Mul", graph.columns(found.boxes_cxcywh, 2, 4), 0.5)
     corners = graph.op("Sub", centres, halves), graph.op("Add", centres, halves)
-    # Pad has no INT64 kernel on CUDA.
-    return graph.op("Concat", *corners, axis=2), scores, graph.cast(class_ids)
+    return graph.op("Concat", *corners, axis=2), scores, class_ids
 
 
 def _take_boxes(graph: Graph, boxes: str, order: str) -> str:
@@ -79,7 +78,7 @@ def _separate(graph: Graph, boxes: str, class_ids: str, classes: int, size_hw: S
     side = float(max(size_hw))
     contained = graph.op("Clip", boxes, -side, 2 * side)
     offsets = _tile_offsets(classes, 3 * side)
-    shifts = graph.op("Gather", offsets, graph.cast(class_ids, TensorProto.INT64))
+    shifts = graph.op("Gather", offsets, class_ids)
     return graph.op("Add", contained, shifts)
 
 
