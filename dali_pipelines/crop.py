@@ -23,9 +23,15 @@ def crop() -> DataNode:
 
     # Stretched, because a centre crop would cut the head off a standing person.
     # Without antialiasing, this is OpenCV's linear resize.
-    resized = fn.resize(
+    tensor = fn.resize(
         pixels, size=SETTINGS["size"], interp_type=types.INTERP_LINEAR, antialias=False
     )
-    return fn.crop_mirror_normalize(
-        resized, mean=SETTINGS["mean"], std=SETTINGS["std"], dtype=types.FLOAT, output_layout="CHW"
-    )
+
+    # Without this setting the ONNX graph normalises, and a quarter of the bytes travel to it.
+    if normalisation := SETTINGS["normalisation"]:
+        if normalisation["bgr"]:
+            tensor = fn.color_space_conversion(tensor, image_type=types.RGB, output_type=types.BGR)
+        tensor = fn.crop_mirror_normalize(
+            tensor, mean=normalisation["mean"], std=normalisation["std"], output_layout="CHW"
+        )
+    return tensor

@@ -14,12 +14,15 @@ SETTINGS = json.loads(Path(__file__).with_name("settings.json").read_text())
 HEIGHT, WIDTH = SETTINGS["size"]
 
 
+def canvas() -> DataNode:
+    return types.Constant([HEIGHT, WIDTH], dtype=types.INT64, device="cpu")
+
+
 def place(encoded: DataNode) -> tuple[DataNode, DataNode]:
     """Where the photo goes in the detector's input: (top, left) and (height, width)."""
     # Read from the header: Triton's DALI executor can't ask a GPU image for its shape.
     shape = fn.peek_image_shape(encoded)
     height, width = shape[0], shape[1]
-    canvas = types.Constant([HEIGHT, WIDTH], dtype=types.INT64, device="cpu")
 
     # In integers, so that sizes round exactly as in training: one pixel off costs a point of mAP.
     if SETTINGS["fit"] == "top_left":
@@ -29,10 +32,34 @@ def place(encoded: DataNode) -> tuple[DataNode, DataNode]:
             (height * WIDTH + width // 2) // width, (width * HEIGHT + height // 2) // height
         )
     else:
-        scaled = canvas
-    size = math.clamp(scaled, 1, canvas)
-    slack = canvas - size
+        scaled = canvas()
+    size = math.clamp(scaled, 1, canvas())
+    slack = canvas() - size
     return (slack // 2 if SETTINGS["fit"] == "centred" else slack * 0), size
+
+
+def padded(size: DataNode) -> DataNode:
+    """The detector's input size. Padding takes it as long as the photo, so it may be trimmed."""
+    step = SETTINGS["size_step"]
+    if not step:
+        return canvas()
+    # Half a step of it stays: with less, boxes at the photo's edge move.
+    return math.min((size + (step // 2 + step - 1)) // step * step, canvas())
+
+
+def letterbox(photo: DataNode, corner: DataNode, size: DataNode) -> DataNode:
+    """Pasting copies whole rows, where DALI's padding operators take each byte by itself."""
+    fill = types.Constant(
+        SETTINGS["fill"], types.UINT8, [HEIGHT, WIDTH, 3], "HWC", SETTINGS["device"]
+    )
+    whole = fn.cast(padded(size), dtype=types.INT32)
+    return fn.multi_paste(
+        fill,
+        photo,
+        out_anchors=fn.cast(fn.stack(corner * 0, corner), dtype=types.INT32),
+        shapes=fn.stack(whole, fn.cast(size, dtype=types.INT32)),
+        output_size=whole,
+    )
 
 
 # Triton replaces these three arguments with the values in config.pbtxt.
@@ -55,21 +82,13 @@ def preprocess() -> tuple[DataNode, DataNode, DataNode]:
         interp_type=types.INTERP_LINEAR,
         antialias=SETTINGS["antialias"],
     )
-    if SETTINGS["bgr"]:
-        resized = fn.color_space_conversion(resized, image_type=types.RGB, output_type=types.BGR)
-    letterboxed = fn.slice(
-        resized,
-        start=fn.cast(-corner, dtype=types.INT32),
-        shape=[HEIGHT, WIDTH],
-        axis_names="HW",
-        out_of_bounds_policy="pad",
-        fill_values=SETTINGS["fill"],
-    )
-    tensor = fn.crop_mirror_normalize(
-        letterboxed,
-        mean=SETTINGS["mean"],
-        std=SETTINGS["std"],
-        dtype=types.FLOAT,
-        output_layout="CHW",
-    )
+    tensor = letterbox(resized, corner, size)
+
+    # Without this setting the ONNX graph normalises, and a quarter of the bytes travel to it.
+    if normalisation := SETTINGS["normalisation"]:
+        if normalisation["bgr"]:
+            tensor = fn.color_space_conversion(tensor, image_type=types.RGB, output_type=types.BGR)
+        tensor = fn.crop_mirror_normalize(
+            tensor, mean=normalisation["mean"], std=normalisation["std"], output_layout="CHW"
+        )
     return image, tensor, fn.cast(fn.cat(corner, size), dtype=types.INT32)

@@ -24,7 +24,9 @@ class Detection:
 
 def rank(scores: Array, labels: list[str], ranking: Ranking) -> list[Entry]:
     """A classifier's best classes for one crop, best first."""
-    best = np.argsort(-scores, kind="stable")[: ranking.top_k].tolist()
+    # Sorting 1,000 scores would be a sixth of this model's work on a crop.
+    order = [scores.argmax()] if ranking.top_k == 1 else np.argsort(-scores, kind="stable")
+    best = map(int, order[: ranking.top_k])
     return [
         _entry(labels, index, scores[index]) for index in best if scores[index] >= ranking.min_score
     ]

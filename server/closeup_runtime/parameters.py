@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from closeup_runtime.errors import RequestError, quoted, suggestion
 from closeup_runtime.settings import LOWEST_SCORE, MAX_OBJECTS, Settings
@@ -30,7 +30,7 @@ class Options:
     classifiers: dict[str, Ranking]
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self, default=vars)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Options":

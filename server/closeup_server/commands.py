@@ -9,6 +9,7 @@ from closeup_server.cores import usable_cores
 from closeup_server.embedded import host
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.embedded.server import EmbeddedServer
+from closeup_server.errors import StartError
 from closeup_server.sizing import Device, size_for
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,10 @@ log = logging.getLogger(__name__)
 
 def build(config_file: Path | None, device: Device, out: Path) -> None:
     # A repository gets deployed, so it never holds another detector than the one expected.
-    store.build(_plan(config_file, allow_fallback=False), size_for(device, usable_cores()), out)
+    cascade = _plan(config_file, device, allow_fallback=False)
+    for lack in _lacks(cascade):
+        log.warning("%s So this machine can't serve the repository.", lack)
+    store.build(cascade, size_for(device, usable_cores()), out)
     untested = " It is untested on a GPU." if device == "gpu" else ""
     log.info("Wrote a Triton model repository for the %s to %s.%s", device.upper(), out, untested)
     if not folders.suits_triton(out.resolve()):
@@ -28,7 +32,9 @@ def embedded_server(config_file: Path | None, ports: Ports | None = None) -> Emb
     # These fail before a long download rather than after it.
     host.libpython_folder()
     claim(ports or Ports())
-    cascade = _plan(config_file, allow_fallback=True)
+    cascade = _plan(config_file, "cpu", allow_fallback=True)
+    if lacks := _lacks(cascade):
+        raise StartError("\n".join(lacks))
     repository = store.cached(cascade, size_for("cpu", usable_cores()))
     log.info("Starting Triton on the CPU")
     return EmbeddedServer(repository, cascade.name, ports)
@@ -48,12 +54,17 @@ def serve(config_file: Path | None, http_port: int, grpc_port: int, metrics_port
         server.wait()
 
 
-def _plan(config_file: Path | None, *, allow_fallback: bool) -> plan.Plan:
+def _lacks(cascade: plan.Plan) -> list[str]:
+    settings = {f"classifiers.{x}": each.execution for x, each in cascade.classifiers.items()}
+    return [lack for table, each in settings.items() if (lack := each.lacking_here(table))]
+
+
+def _plan(config_file: Path | None, device: Device, *, allow_fallback: bool) -> plan.Plan:
     if config_file:
         settings = config.load(config_file)
         if not settings.classifiers:
             log.info("%s has no [classifiers.NAME], so objects are only detected.", config_file)
-        return plan.make(settings, config_file.parent, allow_fallback=allow_fallback)
+        return plan.make(settings, config_file.parent, device, allow_fallback=allow_fallback)
     if Path("closeup.toml").exists():
         log.warning("Using the default cascade. To use ./closeup.toml, pass --config closeup.toml.")
-    return plan.make(config.DEFAULT, Path(), allow_fallback=allow_fallback)
+    return plan.make(config.DEFAULT, Path(), device, allow_fallback=allow_fallback)

@@ -2,10 +2,11 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
@@ -23,6 +24,9 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9_]+$", max_length=64)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[int, Field(gt=0)]
 Deviation = Annotated[float, Field(gt=0, le=1)]
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Precision = Literal["fp32", "int8", "bf16"]
+Accelerator = Literal["openvino"]
 
 
 class _Table(BaseModel):
@@ -44,6 +48,7 @@ class DetectorConfig(_Table):
     labels: str | list[str] | None = None
     min_score: Annotated[float, Field(ge=LOWEST_SCORE, le=1)] | None = None
     nms_iou: Fraction = 0.45
+    padding: Annotated[Literal["least", "full"] | None, _ANY_CASE] = None
 
 
 class ClassifierConfig(_Table):
@@ -55,10 +60,14 @@ class ClassifierConfig(_Table):
     margin: Fraction = 0
     top_k: Positive = 1
     min_score: Fraction = 0
+    precision: Annotated[Precision, _ANY_CASE] = "fp32"
+    calibration: str | None = None
+    accelerator: Annotated[Accelerator | None, _ANY_CASE] = None
 
 
 class Config(_Table):
     name: Name = "closeup"
+    normalise_in: Annotated[Literal["network", "dali"] | None, _ANY_CASE] = None
     detector: DetectorConfig = DetectorConfig()
     classifiers: dict[Name, ClassifierConfig] = {}
 

@@ -47,7 +47,7 @@ def _for_cpu(cores: int) -> Sizing:
         preprocess=Stage(4 * dali_threads, 1, dali_threads),
         detector=Stage(min(2 * threads, 8), instances, threads),
         crop=Stage(8 * dali_threads, 1, dali_threads),
-        classifier=Stage(min(4 * threads, 16), instances, threads),
+        classifier=Stage(min(2 * threads, 16), instances, threads),
         dispatchers=math.ceil(cores / 8),
         requests_in_flight=min(8 + 2 * cores, _MOST_CALLS_IN_FLIGHT),
         crops_in_flight=min(8 + 4 * cores, _MOST_CALLS_IN_FLIGHT),

@@ -94,13 +94,13 @@ def test_the_detector_s_input_equals_opencv_s(paint):
     expected[:425] = cv2.resize(bgr, (640, 425))  # 300 * 640 / 451 is 425.7, and YOLOX floors it.
 
     tensor = paint.infer("closeup_preprocess", "TENSOR", ENCODED=encoded)
-    np.testing.assert_allclose(tensor.transpose(1, 2, 0), expected, atol=1)
+    np.testing.assert_allclose(tensor[..., ::-1], expected, atol=1)
 
 
 @pytest.mark.parametrize("size_hw", [(7, 5), (300, 451), (20, 400)])
 def test_the_classifier_s_input_equals_opencv_s(paint, size_hw):
     crop = np.random.default_rng(0).integers(0, 256, (*size_hw, 3), np.uint8)
-    expected = (cv2.resize(crop, (32, 48)) / 255 - 0.5) / 0.25
+    expected = cv2.resize(crop, (32, 48)).astype(float)
 
     tensor = paint.infer("closeup_crop_green", "TENSOR", CROP=crop)
-    np.testing.assert_allclose(tensor.transpose(1, 2, 0), expected, atol=1.01 / 255 / 0.25)
+    np.testing.assert_allclose(tensor, expected, atol=1)

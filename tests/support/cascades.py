@@ -54,7 +54,7 @@ def write_config(folder, family="yolox", name="closeup", classifier_keys="", obj
 
 
 def plan_of(config_file):
-    return plan.make(config.load(config_file), config_file.parent, allow_fallback=False)
+    return plan.make(config.load(config_file), config_file.parent, "cpu", allow_fallback=False)
 
 
 def build(config_file, sizing=TWO_CORES):

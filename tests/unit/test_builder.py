@@ -4,6 +4,7 @@ import ast
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import onnx
 import pytest
@@ -41,12 +42,15 @@ def contents(root):
 
 @pytest.fixture(scope="module")
 def default(tmp_path_factory):
-    """The default cascade for each device, with a generated network of YOLOX-Nano's shape."""
+    """The default cascade in its committed form, with a generated network of YOLOX-Nano's shape."""
     folder = tmp_path_factory.mktemp("default")
     networks.paint_detector(folder / "yolox_nano.onnx", "yolox", side=416, classes=80)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLOSEUP_MODELS", str(folder))
-        cascade = plan.make(config.DEFAULT, folder, allow_fallback=False)
+        as_committed = {"normalise_in": "dali"}
+        cascade = plan.make(
+            config.DEFAULT.model_copy(update=as_committed), folder, "cpu", allow_fallback=False
+        )
         store.build(cascade, size_for("cpu", 2), folder / "cpu")
         assert run(["build", "--device", "gpu", "--out", str(folder / "gpu")]) == 0
     return folder
@@ -73,7 +77,10 @@ def test_the_gpu_build_differs_only_in_placement_and_sizes(default):
     cpu, gpu = contents(default / "cpu"), contents(default / "gpu")
     assert cpu.keys() == gpu.keys()
     differing = {name.name for name in cpu if cpu[name] != gpu[name]}
-    assert differing == {"config.pbtxt", "settings.json", store.MANIFEST}
+    # The CPU's classifier may be in Winograd's form.
+    assert differing - {"model.onnx"} == {"config.pbtxt", "settings.json", store.MANIFEST}
+    detector = Path("closeup_detector/1/model.onnx")
+    assert cpu[detector] == gpu[detector]
 
     kinds = {"dali": "KIND_GPU", "onnxruntime": "KIND_GPU", "python": "KIND_CPU"}
     for name, each in configs_in(default / "gpu").items():

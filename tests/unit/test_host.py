@@ -87,4 +87,4 @@ closeup._cli.main()
 """
     done = subprocess.run([sys.executable, "-c", program, "serve"], capture_output=True, text=True)
     assert done.returncode == 1
-    assert done.stderr.startswith("closeup: This command needs the server")
+    assert done.stderr.startswith("closeup: This command needs the [server] extra")

@@ -1,13 +1,15 @@
 """The committed configs, parsed with Triton's schema and patched for one cascade."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf import text_format
+from onnx import TensorProto
 from tritonclient.grpc import model_config_pb2 as schema
 
 from closeup_server import folders
+from closeup_server.builder.execution import Execution
 from closeup_server.graphs.graph import Network
 from closeup_server.sizing import Device, Sizing, Stage
 
@@ -68,9 +70,15 @@ class Configs:
     def crop(self, name: str, classifier: Network) -> Model:
         return self._dali(self._clone("closeup_crop_imagenet", name), self._sizing.crop, classifier)
 
-    def classifier(self, name: str, classifier: Network) -> Model:
+    def classifier(self, name: str, classifier: Network, execution: Execution) -> Model:
         model = self._clone("closeup_classifier_imagenet", name)
         _resize(model, "SCORES", classifier.output_dims)
+        if execution.accelerator:
+            accelerators = model.config.optimization.execution_accelerators
+            accelerators.cpu_execution_accelerator.add(name=execution.accelerator)
+        if execution.precision != "fp32":
+            # For our backend and for `closeup bench`. The native backend has no such setting.
+            _set(model, precision=execution.precision)
         return self._onnx(model, self._sizing.classifier, classifier)
 
     def _clone(self, source: str, classifier: str = "") -> Model:
@@ -86,13 +94,13 @@ class Configs:
 
     def _dali(self, model: Model, stage: Stage, network: Network) -> Model:
         _schedule(model, stage, stage.max_batch_size, self._sizing.device)
-        _resize(model, "TENSOR", (3, *network.size_hw))
+        _declare_tensor(model, network)
         _set(model, num_threads=stage.threads)
         return model
 
     def _onnx(self, model: Model, stage: Stage, network: Network) -> Model:
         _schedule(model, stage, stage.max_batch_size if network.batches else 1, self._sizing.device)
-        _resize(model, "TENSOR", (3, *network.size_hw))
+        _declare_tensor(model, network)
         _set(model, intra_op_thread_count=stage.threads)
         if self._sizing.device == "gpu":
             # Heuristic. The default, an exhaustive search, stalls at every new batch size.
@@ -109,14 +117,28 @@ def _schedule(model: Model, stage: Stage, max_batch_size: int, device: Device) -
     group.count = stage.instances
 
 
+def _declare_tensor(model: Model, network: Network) -> None:
+    """Gives TENSOR the type and dims of the graph's input. A warm-up takes the largest size."""
+    tensor = network.model.graph.input[0].type.tensor_type
+    is_folded = tensor.elem_type == TensorProto.UINT8
+    data_type = schema.TYPE_UINT8 if is_folded else schema.TYPE_FP32
+    for declared in _declarations(model, "TENSOR"):
+        declared.data_type = data_type
+        declared.dims[:] = [dim.dim_value or -1 for dim in tensor.shape.dim[1:]]
+    for sample in model.config.model_warmup:
+        if "TENSOR" in sample.inputs:
+            sample.inputs["TENSOR"].data_type = data_type
+            size = network.size_hw
+            sample.inputs["TENSOR"].dims[:] = (*size, 3) if is_folded else (3, *size)
+
+
 def _resize(model: Model, name: str, dims: Sequence[int]) -> None:
-    for tensor in _declarations(model.config, name):
+    for tensor in _declarations(model, name):
         tensor.dims[:] = dims
 
 
-def _declarations(config: Any, name: str) -> Iterator[Any]:
-    yield from (tensor for tensor in (*config.input, *config.output) if tensor.name == name)
-    yield from (sample.inputs[name] for sample in config.model_warmup if name in sample.inputs)
+def _declarations(model: Model, name: str) -> list[Any]:
+    return [each for each in (*model.config.input, *model.config.output) if each.name == name]
 
 
 def _set(model: Model, **parameters: str | int) -> None:

@@ -1,17 +1,16 @@
 """Writes the folders of a Triton model repository."""
 
-import json
 import shutil
-from dataclasses import asdict
 from pathlib import Path
 
 import onnx
 
 from closeup_runtime.settings import ClassifierSettings, Settings
 from closeup_server import folders
-from closeup_server.builder import networks
+from closeup_server.builder import networks, pipelines, tuning
 from closeup_server.builder.configs import Configs, Model
-from closeup_server.builder.plan import ClassifierPlan, Plan
+from closeup_server.builder.pipelines import Pipeline
+from closeup_server.builder.plan import Plan
 from closeup_server.graphs.graph import Network
 from closeup_server.sizing import Sizing
 
@@ -24,15 +23,14 @@ def write(plan: Plan, sizing: Sizing, root: Path) -> None:
 class _Writer:
     def __init__(self, plan: Plan, sizing: Sizing, root: Path) -> None:
         self._plan = plan
-        self._device = sizing.device
+        self._sizing = sizing
         self._configs = Configs(plan.name, sizing)
         self._root = root
 
     def write(self) -> None:
         plan, configs = self._plan, self._configs
-        detector = networks.detector(plan.detector)
-        pixels = asdict(plan.detector.family.pixels)
-        self._dali(configs.preprocess(detector), "preprocess.py", detector, pixels)
+        detector = networks.detector(plan.detector, plan.folds_normalisation)
+        self._dali(configs.preprocess(detector), pipelines.preprocess(plan, detector))
         self._onnx(configs.detector(detector), detector)
         self._ensemble(configs.cascade())
 
@@ -40,7 +38,7 @@ class _Writer:
             build=plan.digest()[:8],
             labels=plan.detector.labels,
             min_score=plan.detector.min_score,
-            classifiers={x: self._classifier(x, each) for x, each in plan.classifiers.items()},
+            classifiers={name: self._classifier(name, detector) for name in plan.classifiers},
         )
         self._python(configs.front_door(), settings)
         self._python(configs.dispatch(), settings)
@@ -48,27 +46,27 @@ class _Writer:
             folders.MODEL_REPOSITORY / "requirements.txt", self._root / "requirements.txt"
         )
 
-    def _classifier(self, name: str, plan: ClassifierPlan) -> ClassifierSettings:
-        network = networks.classifier(plan)
-        pixels: dict[str, object] = {
-            "mean": [round(255 * value, 6) for value in plan.mean],
-            "std": [round(255 * value, 6) for value in plan.std],
-        }
-        self._dali(self._configs.crop(name, network), "crop.py", network, pixels)
-        self._onnx(self._configs.classifier(name, network), network)
+    def _classifier(self, name: str, detector: Network) -> ClassifierSettings:
+        plan, folds = self._plan.classifiers[name], self._plan.folds_normalisation
+        network = networks.load_classifier(plan)
+        if plan.execution.calibration:
+            # This imports DALI and the quantiser, which no other build should wait for.
+            from closeup_server.builder import calibration
+
+            network = calibration.to_int8(self._plan, name, detector, network)
+        elif self._sizing.device == "cpu" and not plan.execution.accelerator:
+            network = tuning.fastest(network, self._sizing.classifier)
+        network = networks.classifier(plan, network, folds)
+        self._dali(self._configs.crop(name, network), pipelines.crop(plan, network, folds))
+        self._onnx(self._configs.classifier(name, network, plan.execution), network)
         ensemble = self._configs.classify(name, network)
         self._ensemble(ensemble)
         return ClassifierSettings(
             ensemble.config.name, plan.labels, plan.top_k, plan.min_score, plan.margin
         )
 
-    def _dali(
-        self, model: Model, pipeline: str, network: Network, pixels: dict[str, object]
-    ) -> None:
-        version = self._folder(model)
-        shutil.copyfile(folders.DALI_PIPELINES / pipeline, version / "dali.py")
-        settings = {"device": self._device, "size": network.size_hw, **pixels}
-        (version / "settings.json").write_text(json.dumps(settings, indent=2) + "\n")
+    def _dali(self, model: Model, pipeline: Pipeline) -> None:
+        pipeline.write(self._folder(model), self._sizing.device)
 
     def _onnx(self, model: Model, network: Network) -> None:
         onnx.save(network.model, self._folder(model) / "model.onnx")

@@ -1,8 +1,8 @@
 """The catalogue's DETR, read as a detector of COCO's 80 classes. graphs/detr.py builds it."""
 
 from closeup_server import coco
-from closeup_server.detectors.family import Family, Pixels
-from closeup_server.graphs.graph import Graph, Network
+from closeup_server.detectors.family import Family, Letterbox
+from closeup_server.graphs.graph import Graph, Network, Normalisation
 from closeup_server.graphs.nms import Candidates
 
 # A logit for each COCO category id from 0 to 90, and one for "no object".
@@ -25,9 +25,8 @@ def _decode(graph: Graph, output: str, network: Network) -> Candidates:
 
 FAMILY = Family(
     name="detr",
-    pixels=Pixels(
-        fit="stretch", antialias=True, mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375)
-    ),
+    letterbox=Letterbox("stretch", antialias=True),
+    normalisation=Normalisation(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375)),
     layout=f"[queries, {_FIELDS}]",
     count_classes=_count_classes,
     decode=_decode,

@@ -1,7 +1,7 @@
 """YOLOv8, as Ultralytics exports it without NMS: a column for each box."""
 
-from closeup_server.detectors.family import Family, Pixels
-from closeup_server.graphs.graph import Graph, Network
+from closeup_server.detectors.family import Family, Letterbox
+from closeup_server.graphs.graph import Graph, Network, Normalisation
 from closeup_server.graphs.nms import Candidates
 
 
@@ -20,7 +20,8 @@ def _decode(graph: Graph, output: str, network: Network) -> Candidates:
 
 FAMILY = Family(
     name="yolov8",
-    pixels=Pixels(fit="centred", std=(255, 255, 255)),
+    letterbox=Letterbox("centred"),
+    normalisation=Normalisation(std=(255, 255, 255)),
     layout="[4 + classes, boxes]",
     count_classes=_count_classes,
     decode=_decode,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from closeup_runtime.tensors import Array
-from closeup_server.detectors.family import Family, Pixels
-from closeup_server.graphs.graph import Graph, Network, Size
+from closeup_server.detectors.family import Family, Letterbox
+from closeup_server.graphs.graph import Graph, Network, Normalisation, Operand, Size
 from closeup_server.graphs.nms import Candidates
 
 _STRIDES = (8, 16, 32)
@@ -32,11 +32,21 @@ def _count_classes(network: Network) -> int | None:
 
 def _decode(graph: Graph, output: str, network: Network) -> Candidates:
     cells = _cells(network.size_hw)
-    centres = graph.op("Add", graph.columns(output, 0, 2), cells[:, :2])
+    corners: Operand = cells[:, :2]
+    strides: Operand = cells[:, 2:]
+    if graph.any_size:
+        # A smaller input has those of the full grid's cells that lie inside it, in their order.
+        height, width = (
+            graph.cast(graph.op("Shape", graph.image, start=n, end=n + 1)) for n in (2, 3)
+        )
+        left, top = (cells[:, :2] * cells[:, 2:]).T
+        mask = graph.op("And", graph.op("Less", left, width), graph.op("Less", top, height))
+        corners, strides = (graph.op("Compress", x, mask, axis=0) for x in (corners, strides))
+    centres = graph.op("Add", graph.columns(output, 0, 2), corners)
     sizes = graph.op("Exp", graph.columns(output, 2, 4))
     return Candidates(
         count=len(cells),
-        boxes_cxcywh=graph.op("Mul", graph.op("Concat", centres, sizes, axis=2), cells[:, 2:]),
+        boxes_cxcywh=graph.op("Mul", graph.op("Concat", centres, sizes, axis=2), strides),
         class_scores=graph.columns(output, 5, network.output_dims[1]),
         objectness=graph.columns(output, 4, 5),
     )
@@ -44,8 +54,10 @@ def _decode(graph: Graph, output: str, network: Network) -> Candidates:
 
 FAMILY = Family(
     name="yolox",
-    pixels=Pixels(fit="top_left", bgr=True),
+    letterbox=Letterbox("top_left"),
+    normalisation=Normalisation(bgr=True),
     layout="[grid cells at strides 8, 16 and 32, 5 + classes]",
     count_classes=_count_classes,
     decode=_decode,
+    size_step=_STRIDES[-1],
 )

@@ -14,6 +14,14 @@ from closeup_server.embedded.ports import LOOPBACK, Ports
 from closeup_server.errors import StartError
 
 _CLOSED_APIS = "shared-memory,model-repository,logging,trace"
+# By default glibc gives each large buffer back at once, and the next photo faults every page in
+# again: that took two fifths of a 12 MP photo's time outside the networks. Only its main arena
+# keeps buffers so large.
+_REUSE_MEMORY = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 
 
 def make_workspace(repository: Path) -> Path:
@@ -68,6 +76,7 @@ def command(workspace: Path, ports: Ports) -> list[str]:
 def environment() -> dict[str, str]:
     libraries = host.triton_folder().parents[1] / "nvidia_pytriton.libs"
     return {
+        **_REUSE_MEMORY,
         **os.environ,
         "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", libraries, host.libpython_folder()),
         # Each model's process finds its packages through the first python3 on the path.

@@ -1,7 +1,7 @@
 """A thin layer over onnx.helper that lets a graph be written as expressions."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,29 +22,64 @@ Size = tuple[int, int]
 
 
 @dataclass(frozen=True)
+class Normalisation:
+    """From RGB pixels of 0-255 to a network's input. Mean and std are in its channel order."""
+
+    mean: tuple[float, ...] = (0, 0, 0)
+    std: tuple[float, ...] = (1, 1, 1)
+    bgr: bool = False
+
+
+@dataclass(frozen=True)
 class Network:
-    """A model with one NCHW image input and one output."""
+    """A model with one image input and one output."""
 
     model: onnx.ModelProto
     size_hw: Size
     output_dims: tuple[int, ...]  # For one image.
     batches: bool = True
+    # If set, it also takes smaller images whose sides are multiples of this.
+    size_step: int | None = None
+
+
+def nodes_in(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Those in the branches of an If or a Loop too."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_in(attribute.g)
 
 
 class Graph:
-    """A graph with the one input TENSOR, FP32 [batch, 3, height, width]."""
+    """A graph with the one input TENSOR. `image` is that input as FP32 [batch, 3, height, width].
+
+    With `folded`, TENSOR is UINT8 [batch, height, width, 3], and the graph normalises it.
+    With `any_size`, its height and width are dynamic.
+    """
 
     input = "TENSOR"
 
-    def __init__(self, size_hw: Size) -> None:
+    def __init__(
+        self, size_hw: Size, folded: Normalisation | None = None, any_size: bool = False
+    ) -> None:
         self._size_hw = size_hw
         self._numbers = itertools.count()
-        tensor = helper.make_tensor_value_info(self.input, TensorProto.FLOAT, [BATCH, 3, *size_hw])
+        self.any_size = any_size
+        sides: Sequence[int | str] = ("height", "width") if any_size else size_hw
+        if folded:
+            tensor = helper.make_tensor_value_info(
+                self.input, TensorProto.UINT8, [BATCH, *sides, 3]
+            )
+        else:
+            tensor = helper.make_tensor_value_info(
+                self.input, TensorProto.FLOAT, [BATCH, 3, *sides]
+            )
         self.model = helper.make_model(
             helper.make_graph([], "closeup", [tensor], []),
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
         )
+        self.image = self._normalise(folded) if folded else self.input
 
     def op(self, op_type: str, *inputs: Operand, **attributes: Any) -> str:
         """Adds a node and returns its output's name."""
@@ -65,7 +100,7 @@ class Graph:
         """Feeds the input to a whole network, and returns its output as FP32."""
         inner = onnx.compose.add_prefix(network.model, "network/")
         graph, (image,) = self.model.graph, inner.graph.input
-        self._node("Cast", [self.input], [image.name], {"to": image.type.tensor_type.elem_type})
+        self._node("Cast", [self.image], [image.name], {"to": image.type.tensor_type.elem_type})
         graph.node.extend(inner.graph.node)
         graph.initializer.extend(inner.graph.initializer)
         self.model.functions.extend(inner.functions)
@@ -78,7 +113,8 @@ class Graph:
             return output
         # Triton needs a dynamic batch axis even where the batch is always 1.
         # ONNX Runtime would see through a Reshape here, and infer the 1 again.
-        shape = self.op("Concat", self.op("Shape", self.input, end=1), network.output_dims, axis=0)
+        ones = [1] * len(network.output_dims) if self.any_size else network.output_dims
+        shape = self.op("Concat", self.op("Shape", self.input, end=1), ones, axis=0)
         return self.op("Expand", output, shape)
 
     def output(
@@ -90,6 +126,23 @@ class Graph:
     def as_network(self, tensor: str, dims: tuple[int, ...]) -> Network:
         self.output("output", tensor, dims)
         return Network(self.model, self._size_hw, dims)
+
+    def drop_unused_constants(self) -> None:
+        constants = self.model.graph.initializer
+        used = {name for node in nodes_in(self.model.graph) for name in node.input}
+        for index in reversed(range(len(constants))):
+            if constants[index].name not in used:
+                del constants[index]
+
+    def _normalise(self, normalisation: Normalisation) -> str:
+        # The cast comes first, because TensorRT has no other operator for UINT8.
+        x = self.op("Transpose", self.cast(self.input), perm=[0, 3, 1, 2])
+        if normalisation.bgr:
+            x = self.op("Gather", x, [2, 1, 0], axis=1)
+        mean, std = np.array([normalisation.mean, normalisation.std], float)[..., None, None]
+        if mean.any():
+            x = self.op("Sub", x, mean)
+        return x if (std == 1).all() else self.op("Mul", x, 1 / std)
 
     def _node(
         self,

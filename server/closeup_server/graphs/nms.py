@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from closeup_runtime.settings import LOWEST_SCORE, MAX_OBJECTS
 from closeup_runtime.tensors import Array
-from closeup_server.graphs.graph import Graph, Size
+from closeup_server.graphs.graph import Graph, Operand, Size
 
 # The largest TopK that TensorRT accepts.
 MAX_CANDIDATES = 3840
@@ -18,7 +18,7 @@ MAX_CANDIDATES = 3840
 class Candidates:
     """A detector's decoded output: tensors of one graph."""
 
-    count: int
+    count: int  # At the full input size.
     boxes_cxcywh: str  # [batch, count, 4], in the input's pixels
     class_scores: str  # [batch, count, classes]
     objectness: str | None = None  # [batch, count, 1], a factor on every class
@@ -30,8 +30,8 @@ def add_outputs(graph: Graph, found: Candidates, classes: int, size_hw: Size, io
 
     # One more than the slots, to see whether anything was left without one.
     ranked = max(min(found.count, MAX_CANDIDATES), MAX_OBJECTS + 1)
-    if found.count < ranked:
-        pads = [0, 0, 0, 0, ranked - found.count, 0]
+    if found.count < ranked or graph.any_size:
+        pads = _padding(graph, scores, found.count, max(found.count, ranked))
         boxes, scores, class_ids = (graph.op("Pad", x, pads) for x in (boxes, scores, class_ids))
     scores, order = graph.top_k(graph.op("Flatten", scores), ranked)
     boxes = _take_boxes(graph, boxes, order)
@@ -63,6 +63,14 @@ def _best_class_for_each_box(graph: Graph, found: Candidates) -> tuple[str, str,
     halves = graph.op("Mul", graph.columns(found.boxes_cxcywh, 2, 4), 0.5)
     corners = graph.op("Sub", centres, halves), graph.op("Add", centres, halves)
     return graph.op("Concat", *corners, axis=2), scores, class_ids
+
+
+def _padding(graph: Graph, scores: str, count: int, wanted: int) -> Operand:
+    """Pad's argument that brings [batch, count, k] to [batch, wanted, k]."""
+    if not graph.any_size:
+        return [0, 0, 0, 0, wanted - count, 0]
+    missing = graph.op("Sub", [wanted], graph.op("Shape", scores, start=1, end=2))
+    return graph.op("Mul", missing, [0, 0, 0, 0, 1, 0])
 
 
 def _take_boxes(graph: Graph, boxes: str, order: str) -> str:

@@ -1,6 +1,7 @@
 """Turns someone's ONNX export into a Network that takes a batch. No step relies on node names."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,16 @@ def load(path: Path, size_hw: Size | None = None) -> Network:
         return Network(freed, size_hw, alone.shape[1:])
     log.warning("%s gives other results in a batch than alone, so it is served unbatched.", path)
     return Network(model, size_hw, alone.shape[1:], batches=False)
+
+
+def at_size(network: Network, size_hw: Size) -> Network | None:
+    """The same network on images of another size, or None if its size is baked in."""
+    images = np.zeros((2 if network.batches else 1, 3, *size_hw), np.float32)
+    try:
+        (output,) = _run(network.model, size_hw, [images])
+    except Exception:
+        return None
+    return replace(network, size_hw=size_hw, output_dims=output.shape[1:])
 
 
 def external_data(path: Path) -> list[Path]:

@@ -20,7 +20,7 @@ def build(path: Path, size_hw: Size | None) -> Network:
 
 def features(graph: Graph, weights: Weights) -> str:
     """The last feature map, at 1/32 of the input's size."""
-    x = graph.op("Relu", _conv(graph, graph.input, weights / "conv1", weights / "bn1", stride=2))
+    x = graph.op("Relu", _conv(graph, graph.image, weights / "conv1", weights / "bn1", stride=2))
     x = graph.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for stage in range(1, 5):
         for index, block in enumerate((weights / f"layer{stage}").numbered()):

@@ -1,0 +1,89 @@
+"""A classifier's precision and accelerator: which go together, and what each needs."""
+
+import importlib.util
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import pooch
+
+from closeup import CloseupError
+from closeup._cli.files import find_photos
+from closeup_server import cpu, folders
+from closeup_server.config import Accelerator, ClassifierConfig, Precision
+from closeup_server.errors import ConfigError
+from closeup_server.sizing import Device
+
+# Bounds the time that a build takes. Ranges settle long before this.
+MOST_CALIBRATION_PHOTOS = 200
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Photos:
+    """Distinct files, in an order that depends on their content alone."""
+
+    folder: Path
+    paths: list[Path]
+    digests: list[str]
+
+
+@dataclass(frozen=True)
+class Execution:
+    precision: Precision = "fp32"
+    accelerator: Accelerator | None = None
+    calibration: Photos | None = None  # For INT8, and only for it.
+
+    def lacking_here(self, table: str) -> str | None:
+        """Why this machine can't serve it, if it can't."""
+        if self.accelerator and not importlib.util.find_spec("openvino"):
+            return (
+                f'{table}.accelerator is "openvino", which is not installed. '
+                "Install Closeup with its [openvino] extra."
+            )
+        if self.precision == "bf16" and not cpu.features().bf16:
+            return (
+                f'{table}.precision is "bf16", but this CPU has neither AVX-512 BF16 nor AMX. '
+                'Use "int8" or "fp32" on it.'
+            )
+        return None
+
+
+def settle(table: str, config: ClassifierConfig, folder: Path, device: Device) -> Execution:
+    precision, accelerator = config.precision, config.accelerator
+    if device != "cpu" and (accelerator or precision != "fp32"):
+        key, value = ("accelerator", accelerator) if accelerator else ("precision", precision)
+        raise ConfigError(f'{table}.{key} = "{value}" is for a CPU. Remove it for --device gpu.')
+    if precision == "bf16" and not accelerator:
+        raise ConfigError(f'{table}.precision = "bf16" needs accelerator = "openvino".')
+    if precision != "int8":
+        if config.calibration is not None:
+            log.warning('%s.calibration is unused without precision = "int8".', table)
+        return Execution(precision, accelerator)
+
+    if not config.calibration:
+        raise ConfigError(
+            f'{table}.precision = "int8" needs calibration = "FOLDER": '
+            "100 or more photos like those that will be served."
+        )
+    if not cpu.features().avx2:
+        log.warning("This CPU lacks AVX2, so INT8 may be slower on it than FP32.")
+    return Execution(
+        precision, accelerator, _photos(table, folder / folders.typed(config.calibration))
+    )
+
+
+def _photos(table: str, folder: Path) -> Photos:
+    if not folder.is_dir():
+        raise ConfigError(f"{table}.calibration: there is no folder {folder}.")
+    try:
+        found = find_photos([folder])
+    except CloseupError as error:
+        raise ConfigError(f"{table}.calibration: {error}") from error
+    # Evenly spread, since a folder is often sorted by class or by time.
+    count = min(len(found), MOST_CALIBRATION_PHOTOS)
+    spread = (found[index * len(found) // count] for index in range(count))
+    # A copy of a photo must not stand as a photo that calibration never saw.
+    by_digest = dict(sorted((pooch.file_hash(path), path) for path in spread))
+    return Photos(folder, list(by_digest.values()), list(by_digest))

@@ -1,0 +1,103 @@
+"""Static INT8 quantisation of a network, by ONNX Runtime's own tool."""
+
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnxruntime import quantization
+
+from closeup_runtime.tensors import Array
+from closeup_server.graphs.graph import Graph, Network
+from closeup_server.graphs.simplify import simplify
+
+# What `reduce_range` allows. Without VNNI, sums of full 8-bit products saturate.
+_LARGEST_WEIGHT = 64
+_WEIGHTED = ("Conv", "Gemm", "MatMul")
+_SIGNS_OF_INT8 = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
+
+
+def is_fp32(network: Network) -> bool:
+    graph = network.model.graph
+    has_halves = any(each.data_type == onnx.TensorProto.FLOAT16 for each in graph.initializer)
+    return not has_halves and not any(node.op_type in _SIGNS_OF_INT8 for node in graph.node)
+
+
+def quantise(network: Network, images: Iterable[Array]) -> Network:
+    """The QDQ form, with ranges from `images`, each a batch of one."""
+    model = simplify(network).model
+    for number, node in enumerate(model.graph.node):
+        node.name = f"node_{number}"
+    _round_kernels(model)
+    with tempfile.TemporaryDirectory() as scratch, _no_advice():
+        original, quantised = Path(scratch, "original.onnx"), Path(scratch, "quantised.onnx")
+        onnx.save(model, original)
+        quantization.quantize_static(
+            original,
+            quantised,
+            _Reader({Graph.input: image} for image in images),
+            # Unsigned activations with signed weights is the pair that x86 has instructions for.
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            per_channel=True,
+            reduce_range=True,
+            nodes_to_exclude=_head(model),
+        )
+        return replace(network, model=onnx.load(quantised))
+
+
+def _round_kernels(model: onnx.ModelProto) -> None:
+    """Puts each convolution's weights on the quantiser's grid already, by `round_keeping_sums`."""
+    kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
+    for tensor in model.graph.initializer:
+        if tensor.name in kernels:
+            weights = numpy_helper.to_array(tensor)
+            taps = weights.reshape(*weights.shape[:2], -1)
+            steps = np.abs(taps).max(axis=(1, 2), keepdims=True) / _LARGEST_WEIGHT
+            rounded = round_keeping_sums(taps / np.where(steps > 0, steps, 1)) * steps
+            tensor.CopyFrom(numpy_helper.from_array(rounded.reshape(weights.shape), tensor.name))
+
+
+def round_keeping_sums(values: Array) -> Array:
+    """Rounds each value up or down, so that sums along the last axis move by at most a half.
+
+    Neighbouring pixels are alike, so a kernel's errors then cancel. On ResNet-18 this halves the
+    error of the logits.
+    """
+    nearest = values.round()
+    errors = values - nearest
+    owed = errors.sum(axis=-1, keepdims=True).round()
+    closest_calls = (-errors * np.sign(owed)).argsort(axis=-1).argsort(axis=-1)
+    rounded: Array = nearest + np.sign(owed) * (closest_calls < np.abs(owed))
+    return rounded
+
+
+def _head(model: onnx.ModelProto) -> list[str]:
+    """The last layer with weights and all that follows it. In 8 bits, close logits would tie."""
+    nodes = model.graph.node
+    last = max((n for n, node in enumerate(nodes) if node.op_type in _WEIGHTED), default=0)
+    return [node.name for node in nodes[last:]]
+
+
+class _Reader:
+    def __init__(self, feeds: Iterator[dict[str, Array]]) -> None:
+        self._feeds = feeds
+
+    def get_next(self) -> dict[str, Array] | None:
+        return next(self._feeds, None)
+
+
+@contextmanager
+def _no_advice() -> Iterator[None]:
+    """The tool logs advice to the root logger, and gives that a handler if it has none."""
+    root, handler = logging.getLogger(), logging.NullHandler()
+    root.addHandler(handler)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
