@@ -4,11 +4,13 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	&& echo $$p && break; done)
 BIN := .venv/bin
 DEVICE ?= cpu
-PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
+EXTRAS := server,openvino,bench,dev
+PHOTOS ?= build/demo
+DEMO_PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo test lint format repository test-upstream constraints clean
+.PHONY: setup demo-photos demo bench test lint format repository test-upstream constraints clean
 
 setup: .venv/installed
 
@@ -16,17 +18,25 @@ setup: .venv/installed
 	@test -n "$(PYTHON)" || { echo "Closeup's server needs Python 3.11 or 3.12." >&2; exit 1; }
 	@PYTHONPATH=client:server $(PYTHON) -B -m closeup_server.embedded.host
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[server,dev]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
-# The photos come with scikit-image; the README credits them.
-demo: setup
+$(BIN)/perf_analyzer: .venv/installed
+	$(BIN)/python -m closeup_server.bench.install
+
+# They come with scikit-image; the README credits them.
+demo-photos: setup
 	@mkdir -p build/demo
 	@from="$$($(BIN)/python -c 'import skimage.data; print(skimage.data.__path__[0])')"; \
-		for photo in $(PHOTOS); do cp "$$from/$$photo" build/demo/; done
-	$(BIN)/closeup predict $(addprefix build/demo/,$(PHOTOS)) --draw build/demo
+		for photo in $(DEMO_PHOTOS); do cp "$$from/$$photo" build/demo/; done
 
-test: lint
+demo: demo-photos
+	$(BIN)/closeup predict $(addprefix build/demo/,$(DEMO_PHOTOS)) --draw build/demo
+
+bench: $(BIN)/perf_analyzer demo-photos
+	$(BIN)/closeup bench "$(PHOTOS)" $(if $(CONFIG),--config "$(CONFIG)") --out build/bench
+
+test: lint $(BIN)/perf_analyzer
 	$(BIN)/pytest
 
 # Each model.py is a top-level module to Triton, so mypy takes them one by one.
@@ -46,13 +56,13 @@ repository: setup
 # Holds our ResNet and DETR graphs to timm and transformers. PyTorch takes over 5 GB.
 test-upstream:
 	$(PYTHON) -m venv .venv-upstream
-	.venv-upstream/bin/python -m pip install --editable '.[server,dev]' timm transformers
+	.venv-upstream/bin/python -m pip install --editable '.[$(EXTRAS)]' timm transformers
 	.venv-upstream/bin/pytest tests/upstream
 
 # Pins the newest versions that resolve together.
 constraints:
 	$(PYTHON) -m venv --clear .venv-constraints
-	.venv-constraints/bin/python -m pip install --editable '.[server,dev]'
+	.venv-constraints/bin/python -m pip install --editable '.[$(EXTRAS)]'
 	echo '# Written by `make constraints`.' > constraints.txt
 	.venv-constraints/bin/python -m pip freeze --exclude-editable >> constraints.txt
 	rm -r .venv-constraints

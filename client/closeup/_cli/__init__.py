@@ -34,7 +34,11 @@ def run(argv: Sequence[str]) -> int:
             from closeup._cli.predict import predict
 
             return predict(args)
-        if args.verb == "build":
+        if args.verb == "bench":
+            from closeup._cli.bench import bench
+
+            bench(args)
+        elif args.verb == "build":
             server.commands().build(args.config, args.device, args.out)
         else:
             server.commands().serve(args.config, args.http_port, args.grpc_port, args.metrics_port)

@@ -6,10 +6,9 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
-from closeup import Client, CloseupError, InvalidRequestError, Result
+from closeup import Client, InvalidRequestError, Result
 from closeup._cli import files, server, table
 from closeup._drawing import annotate
 
@@ -28,8 +27,12 @@ def predict(args: Namespace) -> int:
         names = files.PictureNames(args.draw, photos)
 
     status = 0
-    # The pool closes last: closing the client cancels the calls that its threads wait for.
-    with ThreadPoolExecutor(_IN_FLIGHT) as pool, _connect(args) as client:
+    # The pool closes after the client: that cancels the calls that its threads wait for.
+    with (
+        server.reached(args) as (url, model),
+        ThreadPoolExecutor(_IN_FLIGHT) as pool,
+        Client(url, model=model) as client,
+    ):
         for photo, call in _in_order(pool, client, photos):
             try:
                 result = call.result()
@@ -54,21 +57,6 @@ def _report(photo: Path, error: Exception, context: str = "") -> int:
     cause = getattr(error, "strerror", None) or error
     log.error("%s: %s%s", table.printable(str(photo)), context, cause)
     return 1
-
-
-@contextmanager
-def _connect(args: Namespace) -> Iterator[Client]:
-    if args.url is None:
-        embedded = server.commands().embedded_server(args.config)
-        with embedded, Client(embedded.grpc_url, model=embedded.model) as client:
-            yield client
-        return
-    try:
-        client = Client(args.url, model=args.model or "closeup")
-    except ValueError as error:
-        raise CloseupError(f"--url: {error}") from error
-    with client:
-        yield client
 
 
 def _in_order(

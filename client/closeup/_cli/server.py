@@ -1,7 +1,11 @@
-"""The one way from the SDK to the server's package, which needs the [server] extra."""
+"""The server that a verb works with. The embedded one needs the [server] extra."""
 
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
+from closeup._client import Client
 from closeup._errors import CloseupError
 
 
@@ -13,8 +17,30 @@ def commands() -> ModuleType:
     try:
         from closeup_server import commands
     except ModuleNotFoundError as error:
-        raise CloseupError(
-            f"This command needs the server, and {error.name} is not installed. "
-            'Run `pip install ".[server]"` in the Closeup folder, or use `predict --url`.'
-        ) from error
+        raise missing(error, "server", ", or use --url") from error
     return commands
+
+
+def missing(error: ModuleNotFoundError, extra: str, otherwise: str = "") -> CloseupError:
+    return CloseupError(
+        f"This command needs the [{extra}] extra, and {error.name} is not installed. "
+        f'Run `pip install ".[{extra}]"` in the Closeup folder{otherwise}.'
+    )
+
+
+@contextmanager
+def reached(args: Namespace) -> Iterator[tuple[str, str]]:
+    """The URL and the model: those of --url and --model, or of a server started for this run."""
+    if args.url is not None:
+        yield checked(args.url), args.model or "closeup"
+        return
+    with commands().embedded_server(args.config) as embedded:
+        yield embedded.grpc_url, embedded.model
+
+
+def checked(url: str) -> str:
+    try:
+        Client(url).close()
+    except ValueError as error:
+        raise CloseupError(f"--url: {error}") from error
+    return url

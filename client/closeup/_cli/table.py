@@ -20,9 +20,12 @@ def render(photo: Path, result: Result) -> str:
         box = " ".join(f"{value:4.0f}" for value in each.box)
         answers = [_answer(each.classifications.get(name)) for name in classifiers]
         rows.append([printable(each.label), f"{each.score:.2f}", box, *answers])
+    return "\n  ".join([title, *align(rows)])
+
+
+def align(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "\n  ".join([title, *lines])
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,1 @@
+"""`closeup bench`: NVIDIA's perf_analyzer sends the load, and Triton's statistics explain it."""
