@@ -1,57 +1,48 @@
-"""The speed of the two unedited FP32 networks alone: no decoding, no resizing, no server."""
+"""The two unedited FP32 networks alone, on every core: no decoding, no resizing, no server."""
 
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
-from closeup_server import config
-from closeup_server.builder import plan
+from benchmarks.peers import plain
 
-# isort: split
-# Importing closeup_server has turned ONNX Runtime's telemetry off.
-import onnxruntime
-
-
-class _Session:
-    """Single-threaded. A thread for each core runs it at once, without the GIL."""
-
-    def __init__(self, model: Path | bytes, largest_batch: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(
-            model, options, providers=["CPUExecutionProvider"]
-        )
-        (self._input,) = self._session.get_inputs()
-        shape = (largest_batch, *self._input.shape[1:])
-        self._images = np.random.default_rng(0).random(shape, np.float32)
-        self.run(largest_batch)
-
-    def run(self, batch: int) -> None:
-        self._session.run(None, {self._input.name: self._images[:batch]})
+# Which of these is faster depends on the CPU, so both are measured.
+_CLASSIFIER_BATCHES = (1, 4)
 
 
 class Ceiling:
-    # Which of these is faster depends on the CPU, so both are measured.
-    CLASSIFIER_BATCHES = (1, 4)
+    """Sampled for a moment after every turn, so that it drifts as the contenders do."""
 
-    def __init__(self, cores: int) -> None:
-        default = plan.make(config.DEFAULT, Path(), allow_fallback=False)
-        (classifier,) = default.classifiers.values()
-        resnet = classifier.load(classifier.weights, None).model.SerializeToString()
-        self._detector = _Session(default.detector.weights, 1)
-        self._classifier = _Session(resnet, max(self.CLASSIFIER_BATCHES))
+    def __init__(self, files: plain.Files, cores: int) -> None:
+        # Single-threaded. A thread for each core runs them at once, without the GIL.
+        self._detector = plain.in_onnx_runtime(files.detector, 1)
+        self._classifier = plain.in_onnx_runtime(files.classifier, 1)
         self._cores = cores
+        self._samples: dict[int, list[list[float]]] = defaultdict(list)
+        self.sample(-1)
 
-    def seconds(self, photos: int, crops: int, batch: int) -> float:
-        """The time for so many runs of the detector and so many crops through the classifier."""
-        batches = [min(batch, crops - start) for start in range(0, crops, batch)]
-        start = time.perf_counter()
+    def sample(self, round_number: int) -> None:
+        photo = self._seconds_each(self._detector, 1, plain.SIDE)
+        crops = [self._seconds_each(self._classifier, n, plain.CROP) for n in _CLASSIFIER_BATCHES]
+        self._samples[round_number].append([photo, *crops])
+
+    def seconds(self, round_number: int, photos: int, crops: int) -> float:
+        """What so many photos and crops would have taken during that round."""
+        photo, *crop = np.mean(self._samples[round_number], axis=0)
+        return float(photos * photo + crops * min(crop))
+
+    def _seconds_each(self, run: Callable[[plain.Array], object], batch: int, side: int) -> float:
+        images = np.random.default_rng(0).random((batch, 3, side, side), np.float32)
+        runs = max(_CLASSIFIER_BATCHES) // batch
+
+        def rate(_core: int) -> float:
+            start = time.perf_counter()
+            for _ in range(runs):
+                run(images)
+            return runs * batch / (time.perf_counter() - start)
+
         with ThreadPoolExecutor(self._cores) as pool:
-            # The short runs go last, so that no core idles for long at the end.
-            runs = [pool.submit(self._classifier.run, size) for size in batches]
-            runs += [pool.submit(self._detector.run, 1) for _ in range(photos)]
-            for run in runs:
-                run.result()
-        return time.perf_counter() - start
+            return 1 / sum(pool.map(rate, range(self._cores)))

@@ -1,0 +1,72 @@
+"""Starts every contender. They all stay up, and idle through each other's turns."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+
+from benchmarks import cascades, turns
+from benchmarks.peers import client_side, lit_serve, loops
+from benchmarks.peers.plain import Files
+from benchmarks.turns import Predict
+from benchmarks.workloads import Workload
+from closeup_server.cores import usable_cores
+
+PLAIN = "Plain loop, default threads"
+LITSERVE = "LitServe"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lineup:
+    contenders: dict[str, Predict]
+    litserve: lit_serve.Setup
+
+
+def unedited_files(folder: Path) -> Files:
+    plan = cascades.plan_of(cascades.FP32, folder)
+    (classifier,) = plan.classifiers.values()
+    onnx.save(classifier.load(classifier.weights, None).model, folder / "classifier.onnx")
+    return Files(str(plan.detector.weights), str(folder / "classifier.onnx"))
+
+
+def start(stack: ExitStack, files: Files, repositories: dict[str, Path], trial: Workload) -> Lineup:
+    enter, cores = stack.enter_context, usable_cores()
+    setup = _best_litserve(files, trial, cores)
+    contenders = {
+        PLAIN: (enter(loops.in_processes(files, 1, 0))),
+        "Plain loop, a process for each core": (enter(loops.in_processes(files, cores, 1))),
+        "Triton, the client cuts and pads": (
+            enter(client_side.serving(Path(files.classifier).with_name("client_side")))
+        ),
+        LITSERVE: (enter(lit_serve.serving(files, setup))),
+    }
+    for name, repository in repositories.items():
+        contenders[f"Closeup {name}"] = enter(cascades.serving(repository)).predict
+        precision = "bf16" if "BF16" in name else "f32"
+        same = replace(
+            files,
+            classifier=str(cascades.classifier_file(repository)),
+            takes_bytes=True,
+            openvino=precision if "OpenVINO" in name else None,
+        )
+        contenders[f"LitServe, Closeup's {name} file"] = enter(lit_serve.serving(same, setup))
+    return Lineup(contenders, setup)
+
+
+def _best_litserve(files: Files, trial: Workload, cores: int) -> lit_serve.Setup:
+    setups = {str(each): each for each in lit_serve.setups(cores)}
+    rounds = [[trial.photos[index] for index in each] for each in trial.rounds(14, 1)[:4]]
+    with ExitStack() as stack:
+        contenders = {
+            name: (stack.enter_context(lit_serve.serving(files, setup)))
+            for name, setup in setups.items()
+        }
+        taken = turns.interleave(contenders, rounds, turns.CLIENTS)
+    seconds = {name: sum(turn.seconds for turn in each) for name, each in taken.items()}
+    for name, each in seconds.items():
+        log.info("LitServe, %s: %.2f photos/s", name, sum(map(len, rounds)) / each)
+    return setups[min(seconds, key=seconds.__getitem__)]

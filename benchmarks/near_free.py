@@ -1,0 +1,57 @@
+"""Networks that cost next to nothing, so that what remains is Closeup's own work."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from benchmarks.peers.plain import CROP, SIDE
+from closeup_runtime.settings import MAX_OBJECTS
+from closeup_server.graphs.graph import Graph
+
+CONFIG = """
+[detector]
+model = "detector.onnx"
+family = "yolox"
+labels = "coco"
+nms_iou = 0.95
+[classifiers.imagenet]
+model = "classifier.onnx"
+labels = "labels.txt"
+mean = [0.485, 0.456, 0.406]
+std = [0.229, 0.224, 0.225]
+"""
+# In the detector's pixels. On a COCO photo that is 137, the mean side of the real crops.
+_BOX_SIDE = 89
+
+
+def write(folder: Path) -> None:
+    """The files that CONFIG names. They have the real networks' inputs and outputs."""
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(_detector(), folder / "detector.onnx")
+    onnx.save(_classifier(), folder / "classifier.onnx")
+    (folder / "labels.txt").write_text("\n".join(map(str, range(1000))))
+
+
+def _detector() -> onnx.ModelProto:
+    """Finds 300 boxes in any photo; `max_objects` then chooses how many are classified."""
+    rows = np.zeros((sum((SIDE // stride) ** 2 for stride in (8, 16, 32)), 85), np.float32)
+    boxes = rows[:MAX_OBJECTS]
+    boxes[:, 1], boxes[:, 2:4], boxes[:, 5] = 6, np.log(_BOX_SIDE / 8), 1
+    # In a random order, since the first of a row of cells lie at the photo's edge.
+    boxes[:, 4] = np.random.default_rng(0).uniform(0.5, 0.9, MAX_OBJECTS)
+
+    graph = Graph((SIDE, SIDE))
+    zero = graph.op("Mul", graph.op("Reshape", _corner(graph), [0, 1, 1]), 0.0)
+    return graph.as_network(graph.op("Add", rows, zero), rows.shape).model
+
+
+def _classifier() -> onnx.ModelProto:
+    graph = Graph((CROP, CROP))
+    weights = np.random.default_rng(0).standard_normal((1, 1000))
+    logits = graph.op("MatMul", graph.op("Flatten", _corner(graph)), weights)
+    return graph.as_network(logits, (1000,)).model
+
+
+def _corner(graph: Graph) -> str:
+    return graph.op("Slice", graph.image, [0, 0, 0], [1, 1, 1], [1, 2, 3])

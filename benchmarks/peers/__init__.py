@@ -1,0 +1,1 @@
+"""What people would use instead of Closeup, each written to be as fast as it can be."""

@@ -1,0 +1,93 @@
+"""The results as Markdown tables, and as a plot."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+WORKLOADS = {"photos": "Ordinary photos", "large": "12 MP photos", "crowds": "Crowds"}
+
+
+def markdown(results: dict[str, Any]) -> str:
+    return "\n\n".join(_sections(results)) + "\n"
+
+
+def _sections(results: dict[str, Any]) -> Iterator[str]:
+    yield f"Machine: {results['machine']}"
+    if "litserve" in results:
+        yield f"LitServe's best setup: {results['litserve']}"
+    for key in filter(results.__contains__, WORKLOADS):
+        yield from _throughput(WORKLOADS[key], results[key])
+    if "latency" in results:
+        rows = (
+            (name, f"{row['median_ms']:.0f}", _spread(row["of_plain"]))
+            for name, row in results["latency"].items()
+        )
+        yield _table(["One client", "Median, ms", "Of the plain loop's"], rows)
+    if "accuracy" in results:
+        scores = ((name, "{} of {}".format(*row)) for name, row in results["accuracy"].items())
+        yield _table(["Labelled photos", "Right"], scores)
+    if "overhead" in results:
+        yield from _overhead(results["overhead"])
+    if "memory" in results:
+        sizes = ((sent, f"{size:.3f}") for sent, size in results["memory"].items())
+        yield _table(["Requests", "Memory, GB"], sizes)
+
+
+def _throughput(title: str, result: dict[str, Any]) -> Iterator[str]:
+    yield (
+        f"{title}: {result['megabytes_per_photo']:.2f} MB and {result['objects_per_photo']:.1f} "
+        f"objects each, {result['rounds']} rounds. "
+        f"The ceiling is {result['ceiling_photos_per_second']:.2f} photos/s."
+    )
+    heads = [title, "Photos/s", "Of the ceiling", "Of LitServe", "Same objects", "Same top class"]
+    rows = (
+        (
+            name,
+            f"{row['photos_per_second']:.2f}",
+            *(_spread(row[key]) for key in ("of_ceiling", "of_litserve")),
+            *(f"{row[key]:.0%}" for key in ("same_objects", "same_top_class")),
+        )
+        for name, row in result["contenders"].items()
+    )
+    yield _table(heads, rows)
+
+
+def _overhead(result: dict[str, Any]) -> Iterator[str]:
+    columns = result["cpu_ms"]
+    rows = [[name, *(f"{abs(x[name]):.2f}" for x in columns.values())] for name in columns["photo"]]
+    rows.append(["All", *(f"{sum(x.values()):.2f}" for x in columns.values())])
+    yield _table(["Near-free networks, CPU ms", *(f"A {name}" for name in columns)], rows)
+    yield (
+        f"They saturate at {result['photos_per_second']:.0f} photos/s with no crops, "
+        f"and at {result['crops_per_second']:.0f} crops/s."
+    )
+
+
+def _spread(ratio: list[float]) -> str:
+    return "{:.2f} ({:.2f}-{:.2f})".format(*ratio)
+
+
+def _table(heads: list[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [heads, ["---"] * len(heads), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def plot(results: dict[str, Any], path: Path) -> None:
+    keys = [key for key in WORKLOADS if key in results]
+    if not keys:
+        return
+    figure = Figure(figsize=(3 + 2.7 * len(keys), 4), layout="constrained")
+    panels = figure.subplots(1, len(keys), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, key in zip(panels, keys, strict=True):
+        rows = dict(reversed(results[key]["contenders"].items()))
+        shares, lower, upper = zip(*(row["of_ceiling"] for row in rows.values()), strict=True)
+        colours = ["#2f7d32" if name.startswith("Closeup") else "#b4b9bf" for name in rows]
+        axes.barh(list(rows), shares, color=colours)
+        axes.hlines(list(rows), lower, upper, color="black", linewidth=1)
+        axes.axvline(1, color="black", linestyle=":", linewidth=1)
+        axes.set_title(WORKLOADS[key])
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("Throughput as a share of the FP32 ceiling; lines span the quartiles", size=10)
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,78 @@
+"""The photos that are sent: the user's own, and two harder kinds made from them."""
+
+import itertools
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from benchmarks.peers import plain
+from benchmarks.peers.plain import Array, Found, Loop
+
+CROWD = 30
+_LARGE_PIXELS = 12_000_000
+_MOSAIC = 6
+_TILE = 160
+
+
+@dataclass(frozen=True)
+class Workload:
+    photos: list[bytes]
+    expected: list[list[Found]]  # By the plain loop.
+
+    @classmethod
+    def of(cls, photos: list[bytes], loop: Loop) -> "Workload":
+        return cls(photos, list(map(loop, photos)))
+
+    def rounds(self, size: int, passes: int) -> list[list[int]]:
+        """Indices for each round: alike in work, and busiest first, so that no core waits long
+        for the last photo."""
+        busiest = sorted(range(len(self.photos)), key=lambda index: -len(self.expected[index]))
+        count = max(round(len(busiest) / size), 1)
+        return [busiest[first::count] for first in range(count)] * passes
+
+
+def large(source: Workload, count: int, loop: Loop) -> Workload:
+    """Enlarged to 12 MP, with a sensor's noise, so that the files are as heavy as a phone's."""
+    random, files = np.random.default_rng(0), []
+    for file in source.photos[:: max(len(source.photos) // count, 1)][:count]:
+        bgr = plain.decode(file)
+        scale = (_LARGE_PIXELS / bgr[..., 0].size) ** 0.5
+        enlarged = cv2.resize(bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
+        noise = random.integers(0, 10, (*enlarged.shape[:2], 1), np.uint8).repeat(3, axis=2)
+        files.append(_jpeg(cv2.add(enlarged, noise)))
+    return Workload.of(files, loop)
+
+
+def crowds(source: Workload, count: int, loop: Loop) -> Workload:
+    """Mosaics of each photo's best object, in which the detector finds 30 or more."""
+    tiles = [
+        _tile(plain.cut(plain.decode(file), found[0].box))
+        for file, found in zip(source.photos, source.expected, strict=True)
+        if found
+    ]
+    random = np.random.default_rng(0)
+    grids = (random.choice(np.array(tiles), (_MOSAIC, _MOSAIC)) for _ in range(40 * count))
+    files = (_jpeg(np.vstack([np.hstack(list(row)) for row in grid])) for grid in grids)
+    crowded = list(itertools.islice((x for x in files if _is_crowd(x, loop)), count))
+    if not crowded:
+        raise SystemExit(f"No mosaic of these photos shows the detector {CROWD} objects.")
+    return Workload.of(crowded, loop)
+
+
+def _is_crowd(file: bytes, loop: Loop) -> bool:
+    boxes, _ = loop.detect(plain.decode(file))
+    return len(boxes) >= CROWD
+
+
+def _tile(crop: Array) -> Array:
+    scale = 0.9 * _TILE / max(crop.shape[:2])
+    height, width = (max(int(side * scale), 1) for side in crop.shape[:2])
+    top, left = (_TILE - height) // 2, (_TILE - width) // 2
+    tile = np.full((_TILE, _TILE, 3), 200, np.uint8)
+    tile[top : top + height, left : left + width] = cv2.resize(crop, (width, height))
+    return tile
+
+
+def _jpeg(bgr: Array) -> bytes:
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes()
