@@ -1,6 +1,5 @@
 """The photos that are sent: the user's own, and two harder kinds made from them."""
 
-import itertools
 from dataclasses import dataclass
 
 import cv2
@@ -13,6 +12,7 @@ CROWD = 30
 _LARGE_PIXELS = 12_000_000
 _MOSAIC = 6
 _TILE = 160
+_MOST_TRIES = 100
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,22 @@ def crowds(source: Workload, count: int, loop: Loop) -> Workload:
         if found
     ]
     random = np.random.default_rng(0)
-    grids = (random.choice(np.array(tiles), (_MOSAIC, _MOSAIC)) for _ in range(40 * count))
-    files = (_jpeg(np.vstack([np.hstack(list(row)) for row in grid])) for grid in grids)
-    crowded = list(itertools.islice((x for x in files if _is_crowd(x, loop)), count))
-    if not crowded:
-        raise SystemExit(f"No mosaic of these photos shows the detector {CROWD} objects.")
-    return Workload.of(crowded, loop)
+    return Workload.of([_mosaic(np.array(tiles), random, loop) for _ in range(count)], loop)
 
 
-def _is_crowd(file: bytes, loop: Loop) -> bool:
-    boxes, _ = loop.detect(plain.decode(file))
-    return len(boxes) >= CROWD
+def _mosaic(tiles: Array, random: np.random.Generator, loop: Loop) -> bytes:
+    """Changes the tiles in which nothing is found, until there is a crowd."""
+    grid = random.integers(len(tiles), size=(_MOSAIC, _MOSAIC))
+    for _ in range(_MOST_TRIES):
+        file = _jpeg(np.vstack([np.hstack(list(row)) for row in tiles[grid]]))
+        boxes, _ = loop.detect(plain.decode(file))
+        if len(boxes) >= CROWD:
+            return file
+        is_empty = np.ones(grid.shape, bool)
+        for x1, y1, x2, y2 in boxes:
+            is_empty[int(y1 + y2) // (2 * _TILE), int(x1 + x2) // (2 * _TILE)] = False
+        grid[is_empty] = random.integers(len(tiles), size=is_empty.sum())
+    raise SystemExit(f"No mosaic of these photos shows the detector {CROWD} objects.")
 
 
 def _tile(crop: Array) -> Array:
