@@ -35,7 +35,7 @@ def main() -> None:
     photos = [path.read_bytes() for path in sorted(args.photos.glob("*.jpg"))]
     if not photos:
         parser.error(f"there are no .jpg files in {args.photos}")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%X")
+    _show_progress()
 
     args.out.mkdir(parents=True, exist_ok=True)
     results: dict[str, Any] = {"machine": {"cores": usable_cores(), **asdict(cpu.features())}}
@@ -47,6 +47,15 @@ def main() -> None:
     (args.out / "results.md").write_text(report.markdown(results))
     report.plot(results, args.out / "throughput.png")
     print(report.markdown(results))
+
+
+def _show_progress() -> None:
+    """Not through the root logger, which ONNX Runtime's quantiser fills with advice."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%X"))
+    for logger in (log, logging.getLogger("closeup_server")):
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
 
 
 def _measure(

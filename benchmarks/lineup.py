@@ -37,12 +37,12 @@ def start(stack: ExitStack, files: Files, repositories: dict[str, Path], trial: 
     enter, cores = stack.enter_context, usable_cores()
     setup = _best_litserve(files, trial, cores)
     contenders = {
-        PLAIN: (enter(loops.in_processes(files, 1, 0))),
-        "Plain loop, a process for each core": (enter(loops.in_processes(files, cores, 1))),
+        PLAIN: enter(loops.in_processes(files, 1, 0)),
+        "Plain loop, a process for each core": enter(loops.in_processes(files, cores, 1)),
         "Triton, the client cuts and pads": (
             enter(client_side.serving(Path(files.classifier).with_name("client_side")))
         ),
-        LITSERVE: (enter(lit_serve.serving(files, setup))),
+        LITSERVE: enter(lit_serve.serving(files, setup)),
     }
     for name, repository in repositories.items():
         contenders[f"Closeup {name}"] = enter(cascades.serving(repository)).predict
@@ -62,7 +62,7 @@ def _best_litserve(files: Files, trial: Workload, cores: int) -> lit_serve.Setup
     rounds = [[trial.photos[index] for index in each] for each in trial.rounds(14, 1)[:4]]
     with ExitStack() as stack:
         contenders = {
-            name: (stack.enter_context(lit_serve.serving(files, setup)))
+            name: stack.enter_context(lit_serve.serving(files, setup))
             for name, setup in setups.items()
         }
         taken = turns.interleave(contenders, rounds, turns.CLIENTS)
