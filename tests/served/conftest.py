@@ -22,7 +22,8 @@ def paint(paint_repository):
 
 @pytest.fixture(scope="session")
 def patient(tmp_path_factory):
-    """The same, with batchers that wait for company."""
+    """The same, with batchers that wait for company, and normalising in DALI as on a GPU."""
     config_file = cascades.write_config(tmp_path_factory.mktemp("patient"))
+    config_file.write_text('normalise_in = "dali"' + config_file.read_text())
     with cascades.serve(cascades.build(config_file, cascades.PATIENT)) as served:
         yield served

@@ -53,7 +53,7 @@ def test_landscape_and_portrait_share_a_batch(paint, patient):
         assert result.objects[0].box == (100, 200, 300, 450)
 
 
-def test_unequal_crops_in_one_batch_equal_the_same_crops_alone(paint, patient):
+def test_unequal_crops_in_one_batch_equal_the_same_crops_alone(patient):
     with Image.open(photos.REAL / "astronaut.png") as astronaut:
         bgr = np.asarray(astronaut)[..., ::-1]
     crops = [bgr[5:96, 7:44], bgr[100:164, 200:400], bgr[300:301, 250:251]]
@@ -64,7 +64,7 @@ def test_unequal_crops_in_one_batch_equal_the_same_crops_alone(paint, patient):
 
     assert list(patient.counts("crop_green") - before) == [3, 1, 0]
     for crop, tensor in zip(crops, tensors, strict=True):
-        alone = paint.infer("closeup_crop_green", "TENSOR", CROP=crop.copy())
+        alone = patient.infer("closeup_crop_green", "TENSOR", CROP=crop.copy())
         np.testing.assert_array_equal(tensor, alone)
 
 

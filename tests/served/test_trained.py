@@ -3,10 +3,16 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
+import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
 
 from closeup._cli import run
+from closeup_server import catalogue
+from closeup_server.catalogue.downloads import fetch
+from closeup_server.graphs import resnet
 from support import cascades, photos
 from support.checks import assert_same, at_once, top_class
 from support.coco_map import CocoSet
@@ -55,23 +61,45 @@ def test_sixteen_clients_share_batches_and_get_their_solo_results(data, default)
         assert executions < inferences, stage
 
 
-def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, yolox_file, tmp_path):
+def test_the_same_crop_gets_the_unedited_network_s_top_class(data, default):
+    weights = fetch(catalogue.CLASSIFIERS["resnet18"].weights)
+    session = onnxruntime.InferenceSession(
+        resnet.build(weights, None).model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+    for path in sorted((data / "coco/images").iterdir())[:30]:
+        # At the network's size already, so that no resize comes between the two.
+        crop = cv2.resize(cv2.imread(str(path))[..., ::-1], (224, 224))
+        normalised = (crop / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+        (logits,) = session.run(None, {"TENSOR": normalised.transpose(2, 0, 1)[None].astype("f")})
+        scores = default.infer("closeup_classify_imagenet", "SCORES", CROP=crop)
+        assert scores.argmax() == logits.argmax()
+        np.testing.assert_allclose(scores, np.exp(logits[0]) / np.exp(logits).sum(), atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def plain_map(data, yolox_file):
     coco, plain = CocoSet(data / "coco"), PlainYolox(yolox_file)
-    config_file = tmp_path / "closeup.toml"
-    config_file.write_text("[detector]\nmin_score = 0.01\nnms_iou = 0.65")
+    return coco.mean_average_precision(
+        {key: plain.detect(path, 0.01, 0.65) for key, path in coco.photos.items()}
+    )
+
+
+@pytest.mark.parametrize("padding", ["full", "least"])
+def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, plain_map, tmp_path, padding):
+    coco, config_file = CocoSet(data / "coco"), tmp_path / "closeup.toml"
+    config_file.write_text(f'[detector]\nmin_score = 0.01\nnms_iou = 0.65\npadding = "{padding}"')
     with cascades.serve(cascades.build(config_file)) as served, ThreadPoolExecutor(8) as pool:
         results = dict(
             zip(coco.photos, pool.map(served.predict, coco.photos.values()), strict=True)
         )
+        dims = served.triton.get_model_config("closeup_detector").config.input[0].dims
 
     ours = coco.mean_average_precision(
         {key: [(o.box, o.score, o.class_id) for o in each.objects] for key, each in results.items()}
     )
-    reference = coco.mean_average_precision(
-        {key: plain.detect(path, 0.01, 0.65) for key, path in coco.photos.items()}
-    )
-    assert reference == pytest.approx(31.0, abs=0.1)
-    assert ours == pytest.approx(reference, abs=0.5)
+    assert (-1 in dims) == (padding == "least")
+    assert plain_map == pytest.approx(31.0, abs=0.1)
+    assert ours == pytest.approx(plain_map, abs=0.5)
 
 
 @pytest.mark.usefixtures("_yolox_unreachable")

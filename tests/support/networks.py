@@ -143,3 +143,38 @@ def level_classifier(path, channel, size=(48, 32)):
     levels = (np.arange(256) / 255 - 0.5) / 0.25
     constants = {"channel": [channel], "shape": [1, 1], "levels": levels, "sharpness": -4000.0}
     return save(path, [1, 3, *size], body, **constants)
+
+
+def convolution_classifier(path, outlier=1.0):
+    """Its class follows the crop's colour. One channel, which no class reads, is scaled."""
+    body = """
+        features = Conv(images, kernels)
+        pooled = GlobalAveragePool(features)
+        flat = Flatten(pooled)
+        output = MatMul(flat, head)
+    """
+    random = np.random.default_rng(0)
+    kernels, head = random.normal(size=(8, 3, 3, 3)), np.zeros((8, 256))
+    kernels[0] *= outlier
+    head[1:, 1:4] = random.normal(size=(7, 3)) / 10
+    return save(path, [1, 3, 16, 16], body, kernels=kernels, head=head)
+
+
+def convolution_yolox(path, side=128):
+    """Takes any size, as the real one does. It finds a box in each cell that is redder than grey."""
+    body = "".join(
+        f"""
+        cells_{n} = AveragePool <kernel_shape = [{n}, {n}], strides = [{n}, {n}]> (images)
+        fields_{n} = Conv(cells_{n}, kernels, bias)
+        rows_{n} = Reshape(fields_{n}, shape)
+        """
+        for n in (8, 16, 32)
+    )
+    body += """
+        rows = Concat <axis = 2> (rows_8, rows_16, rows_32)
+        output = Transpose <perm = [0, 2, 1]> (rows)
+    """
+    kernels = np.zeros((9, 3, 1, 1))
+    kernels[4, 1:, 0, 0] = -1 / 255, 1 / 255
+    bias = [0.5, 0.5, 0, 0, 0, 1, 0, 0, 0]
+    return save(path, [1, 3, side, side], body, kernels=kernels, bias=bias, shape=[1, 9, -1])

@@ -1,5 +1,6 @@
 """From a configuration to a Triton model repository.
 
-plan.py finds the files and settles every setting, networks.py makes the ONNX graphs, configs.py
-patches the committed configs, repository.py writes the folders, and store.py puts them in place.
+plan.py finds the files and settles every setting, networks.py makes the ONNX graphs, calibration.py
+and tuning.py make a classifier faster, configs.py and pipelines.py adapt the committed sources,
+repository.py writes the folders, and store.py puts them in place.
 """

@@ -1,0 +1,51 @@
+"""ResNet-18 in every precision and runtime, side by side in one cascade."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from closeup_server import cpu
+from support import cascades
+from support.checks import top_class
+
+# What the plain loop gets right, of the 106 ImageNet photos.
+RIGHT_IN_FP32 = 89
+
+
+@pytest.fixture(scope="module")
+def answers(data, yolox_file, tmp_path_factory):
+    """The class of each photo, and its objects."""
+    int8 = f'precision = "int8"\ncalibration = {json.dumps(str(data / "coco/images"))}\n'
+    openvino = 'accelerator = "openvino"\n'
+    keys = {"fp32": "", "int8": int8, "openvino_fp32": openvino, "openvino_int8": openvino + int8}
+    if cpu.features().bf16:
+        keys["openvino_bf16"] = openvino + 'precision = "bf16"\n'
+    config_file = tmp_path_factory.mktemp("precision") / "closeup.toml"
+    config_file.write_text(
+        "".join(f'[classifiers.{x}]\nmodel = "resnet18"\n{text}' for x, text in keys.items())
+    )
+    paths = sorted((data / "imagenet").glob("*.jpg"))
+    with cascades.serve(cascades.build(config_file)) as served, ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(served.predict, paths))
+    return [(int(path.name[:3]), each.objects) for path, each in zip(paths, results, strict=True)]
+
+
+@pytest.mark.parametrize("name", ["int8", "openvino_int8", "openvino_bf16"])
+def test_a_lower_precision_gets_at_most_two_fewer_right(answers, name):
+    if "bf16" in name and not cpu.features().bf16:
+        pytest.skip("needs a CPU with BF16")
+    right = sum(truth in {top_class(x, name) for x in objects} for truth, objects in answers)
+    assert right >= RIGHT_IN_FP32 - 2
+    # Or the setting did nothing.
+    assert max(score_differences(answers, name)) > 2e-3
+
+
+def test_openvino_stays_in_fp32_unless_asked(answers):
+    assert max(score_differences(answers, "openvino_fp32")) < 3e-4
+
+
+def score_differences(answers, name):
+    for _, objects in answers:
+        for each in objects:
+            yield abs(each.classifications[name][0].score - each.classifications["fp32"][0].score)

@@ -1,0 +1,77 @@
+"""The faster forms of a stage against its plain form, in the real DALI and ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime.transformers import float16
+
+from closeup_server.engines.dali import DaliPipeline
+from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
+from support import cascades, networks, photos
+
+PHOTO = photos.painted((700, 300), red=(100, 50, 400, 280), blue=(450, 20, 690, 120))
+
+
+def build(config_file, first_line):
+    config_file.write_text(f"{first_line}\n{config_file.read_text()}")
+    return cascades.build(config_file)
+
+
+def through(repository, dali_model, onnx_model, name, sample):
+    """The tensor between the two models, and the second one's outputs."""
+    pipeline = DaliPipeline(repository / f"closeup_{dali_model}/1/dali.py", 1, 1)
+    outputs = pipeline.run({name: [sample]})
+    (tensor,) = outputs[len(outputs) // 2]
+    session = OnnxRuntimeSession(repository / f"closeup_{onnx_model}/1/model.onnx", 1)
+    results = session.run(list(session.outputs), {"TENSOR": tensor[np.newaxis]})
+    return tensor.copy(), dict(zip(session.outputs, results, strict=True))
+
+
+def detect(repository):
+    return through(repository, "preprocess", "detector", "ENCODED", np.frombuffer(PHOTO, np.uint8))
+
+
+@pytest.mark.parametrize(("family", "is_fp16"), [("yolox", False), ("yolov8", True)])
+def test_normalising_in_the_network_equals_normalising_in_dali(tmp_path, family, is_fp16):
+    crop = np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)
+    forms = {}
+    for form in ("dali", "network"):
+        config_file = cascades.write_config(tmp_path, family)
+        text = config_file.read_text().replace("[0.5, 0.5, 0.5]", "[0.3, 0.5, 0.6]")
+        config_file.write_text(text.replace("[0.25, 0.25, 0.25]", "[0.2, 0.25, 0.4]"))
+        model = onnx.load(networks.convolution_classifier(tmp_path / "red.onnx"))
+        if is_fp16:
+            onnx.save(float16.convert_float_to_float16(model), tmp_path / "red.onnx")
+        repository = build(config_file, f'normalise_in = "{form}"')
+        classified = through(repository, "crop_red", "classifier_red", "CROP", crop)
+        forms[form] = [detect(repository), classified]
+
+    assert forms["dali"][0][1]["COUNT"] == 2
+    for (floats, expected), (pixels, outputs) in zip(*forms.values(), strict=True):
+        assert (floats.dtype, pixels.dtype) == (np.float32, np.uint8)
+        for name, values in expected.items():
+            np.testing.assert_allclose(outputs[name], values, atol=2e-3 if is_fp16 else 1e-4)
+
+
+def test_padding_is_trimmed_where_the_network_allows(tmp_path):
+    results = {}
+    for padding in ("full", "least"):
+        config_file = cascades.write_config(tmp_path)
+        networks.convolution_yolox(tmp_path / "detector.onnx")
+        text = config_file.read_text().replace("family", f'padding = "{padding}"\nfamily')
+        config_file.write_text(text)
+        results[padding] = detect(cascades.build(config_file))
+
+    (full, expected), (least, outputs) = results.values()
+    assert (full.shape, least.shape) == ((128, 128, 3), (96, 128, 3))
+    count = expected["COUNT"].item()
+    assert count == outputs["COUNT"].item() > 10
+    for name in ("BOXES", "SCORES", "CLASS_IDS"):
+        np.testing.assert_allclose(outputs[name][0, :count], expected[name][0, :count], atol=1e-4)
+
+
+def test_a_network_with_its_size_baked_in_keeps_its_padding(tmp_path):
+    config_file = cascades.write_config(tmp_path)
+    config_file.write_text(config_file.read_text().replace("family", 'padding = "least"\nfamily'))
+    tensor, outputs = detect(cascades.build(config_file))
+    assert (tensor.shape, outputs["COUNT"].item()) == ((640, 640, 3), 2)
