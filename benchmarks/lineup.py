@@ -59,7 +59,7 @@ def start(stack: ExitStack, files: Files, repositories: dict[str, Path], trial: 
 
 def _best_litserve(files: Files, trial: Workload, cores: int) -> lit_serve.Setup:
     setups = {str(each): each for each in lit_serve.setups(cores)}
-    rounds = [[trial.photos[index] for index in each] for each in trial.rounds(14, 1)[:4]]
+    rounds = [[trial.photos[index] for index in each] for each in trial.rounds(18, 2)]
     with ExitStack() as stack:
         contenders = {
             name: stack.enter_context(lit_serve.serving(files, setup))

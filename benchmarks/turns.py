@@ -43,8 +43,9 @@ def interleave(
     between: Callable[[int], None] = lambda _round: None,
 ) -> dict[str, list[Turn]]:
     """Every contender takes each round's photos, in an order that changes from round to round."""
+    # Unmeasured, so that every buffer has grown to this workload's size.
     for predict in contenders.values():
-        take(predict, rounds[0][-CLIENTS:], clients)
+        take(predict, rounds[0], clients)
     turns: dict[str, list[Turn]] = {name: [] for name in contenders}
     order = random.Random(0)
     for number, photos in enumerate(rounds):

@@ -161,7 +161,7 @@ def convolution_classifier(path, outlier=1.0):
 
 
 def convolution_yolox(path, side=128):
-    """Takes any size, as the real one does. It finds a box in each cell that is redder than grey."""
+    """Takes any size, as the real one does. It finds a box in each reddish cell."""
     body = "".join(
         f"""
         cells_{n} = AveragePool <kernel_shape = [{n}, {n}], strides = [{n}, {n}]> (images)
