@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	&& echo $$p && break; done)
 BIN := .venv/bin
 DEVICE ?= cpu
-EXTRAS := server,openvino,bench,dev
+EXTRAS := server,openvino,bench,eval,dev
 PHOTOS ?= build/demo
 DEMO_PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
 
@@ -53,10 +53,10 @@ format: setup
 repository: setup
 	$(BIN)/closeup build --device $(DEVICE) $(if $(CONFIG),--config "$(CONFIG)") --out build/repository
 
-# Holds our ResNet and DETR graphs to timm and transformers. PyTorch takes over 5 GB.
+# Serves timm models, and holds our own graphs to timm and transformers. PyTorch takes over 5 GB.
 test-upstream:
 	$(PYTHON) -m venv .venv-upstream
-	.venv-upstream/bin/python -m pip install --editable '.[$(EXTRAS)]' timm transformers
+	.venv-upstream/bin/python -m pip install --editable '.[$(EXTRAS),timm]' transformers
 	.venv-upstream/bin/pytest tests/upstream
 
 # Pins the newest versions that resolve together.

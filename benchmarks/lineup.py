@@ -29,8 +29,8 @@ class Lineup:
 def unedited_files(folder: Path) -> Files:
     plan = cascades.plan_of(cascades.FP32, folder)
     (classifier,) = plan.classifiers.values()
-    onnx.save(classifier.load(classifier.weights, None).model, folder / "classifier.onnx")
-    return Files(str(plan.detector.weights), str(folder / "classifier.onnx"))
+    onnx.save(classifier.source.load().model, folder / "classifier.onnx")
+    return Files(str(plan.detector.source.weights), str(folder / "classifier.onnx"))
 
 
 def start(stack: ExitStack, files: Files, repositories: dict[str, Path], trial: Workload) -> Lineup:

@@ -20,6 +20,8 @@ model = "classifier.onnx"
 labels = "labels.txt"
 mean = [0.485, 0.456, 0.406]
 std = [0.229, 0.224, 0.225]
+color_order = "rgb"
+interpolation = "linear"
 """
 # In the detector's pixels. On a COCO photo that is 137, the mean side of the real crops.
 _BOX_SIDE = 89

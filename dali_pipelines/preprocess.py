@@ -18,6 +18,13 @@ def canvas() -> DataNode:
     return types.Constant([HEIGHT, WIDTH], dtype=types.INT64, device="cpu")
 
 
+def rounded(numerator: DataNode, denominator: DataNode) -> DataNode:
+    """As Python's round(), which Ultralytics uses: a half goes to the even neighbour."""
+    below = numerator // denominator
+    is_odd = below - below // 2 * 2
+    return (2 * numerator + denominator - 1 + is_odd) // (2 * denominator)
+
+
 def place(encoded: DataNode) -> tuple[DataNode, DataNode]:
     """Where the photo goes in the detector's input: (top, left) and (height, width)."""
     # Read from the header: Triton's DALI executor can't ask a GPU image for its shape.
@@ -28,9 +35,7 @@ def place(encoded: DataNode) -> tuple[DataNode, DataNode]:
     if SETTINGS["fit"] == "top_left":
         scaled = fn.stack(height * WIDTH // width, width * HEIGHT // height)
     elif SETTINGS["fit"] == "centred":
-        scaled = fn.stack(
-            (height * WIDTH + width // 2) // width, (width * HEIGHT + height // 2) // height
-        )
+        scaled = fn.stack(rounded(height * WIDTH, width), rounded(width * HEIGHT, height))
     else:
         scaled = canvas()
     size = math.clamp(scaled, 1, canvas())

@@ -33,7 +33,7 @@ def serving(folder: Path) -> Iterator[Predict]:
     repository = cascades.build(plan, folder)
     shutil.copytree(Path(__file__).with_name("triton_today"), repository, dirs_exist_ok=True)
     (classifier,) = plan.classifiers.values()
-    unedited = networks.classifier(classifier, networks.load_classifier(classifier), False)
+    unedited = networks.classifier(classifier, classifier.source.load(), False)
     onnx.save(unedited.model, cascades.classifier_file(repository))
     with (
         EmbeddedServer(repository, plan.name) as server,

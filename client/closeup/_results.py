@@ -1,7 +1,7 @@
 """The result document as Python objects."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 _FORMAT = 1
@@ -22,7 +22,11 @@ class DetectedObject:
     class_id: int
     score: float
     classifications: Mapping[str, list[Classification]]
-    """For each classifier that ran, its classes, best first."""
+    """For each classifier that ran, its classes, best first. Empty if none passed `min_score`."""
+    features: Mapping[str, list[float]] = field(default_factory=dict)
+    """For each classifier that ran and gives raw features, those."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """For each classifier that applies to this class but did not run, why: "too_small"."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +56,9 @@ class Result:
         document: dict[str, Any] = {"format": _FORMAT, **asdict(self)}
         for each in document["objects"]:
             each["box"] = list(each["box"])
+            for key in ("features", "skipped"):
+                if not each[key]:
+                    del each[key]
         return document
 
 
@@ -61,7 +68,11 @@ def _object(entry: Mapping[str, Any]) -> DetectedObject:
         for name, ranked in entry["classifications"].items()
     }
     return DetectedObject(
-        box=tuple(entry["box"]), classifications=classifications, **_class_of(entry)
+        box=tuple(entry["box"]),
+        classifications=classifications,
+        features=entry.get("features", {}),
+        skipped=entry.get("skipped", {}),
+        **_class_of(entry),
     )
 
 

@@ -22,10 +22,22 @@ def has_area(boxes_xyxy: Array) -> Array:
     return mask
 
 
+def part(box_xyxy: list[float], region: list[float]) -> list[float]:
+    """`region` is x1, y1, x2, y2 as fractions of the box."""
+    x1, y1, x2, y2 = box_xyxy
+    starts, sides = (x1, y1) * 2, (x2 - x1, y2 - y1) * 2
+    return [start + side * share for start, side, share in zip(starts, sides, region, strict=True)]
+
+
 def cut(image: Array, box_xyxy: list[float], margin: float) -> Array:
     """A view of every pixel that the box touches, once widened by `margin` on each side."""
     x1, y1, x2, y2 = box_xyxy
-    dx, dy = margin * (x2 - x1), margin * (y2 - y1)
-    rows = slice(max(math.floor(y1 - dy), 0), math.ceil(y2 + dy))
-    columns = slice(max(math.floor(x1 - dx), 0), math.ceil(x2 + dx))
-    return image[rows, columns]
+    height, width, _ = image.shape
+    return image[_span(y1, y2, margin, height), _span(x1, x2, margin, width)]
+
+
+def _span(start: float, stop: float, margin: float, size: int) -> slice:
+    """Never empty. Rounding keeps 0.1 * 30 from touching a fourth pixel."""
+    extra = margin * (stop - start)
+    first = min(max(math.floor(round(start - extra, 6)), 0), size - 1)
+    return slice(first, max(math.ceil(round(stop + extra, 6)), first + 1))

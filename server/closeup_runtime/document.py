@@ -20,6 +20,8 @@ class Detection:
     class_id: int
     score: float
     classifications: dict[str, list[Entry]] = field(default_factory=dict)
+    features: dict[str, list[float]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
 
 
 def rank(scores: Array, labels: list[str], ranking: Ranking) -> list[Entry]:
@@ -32,6 +34,11 @@ def rank(scores: Array, labels: list[str], ranking: Ranking) -> list[Entry]:
     ]
 
 
+def features(values: Array) -> list[float]:
+    """To FP32's own precision, rather than with the 17 digits of a Python float."""
+    return [float(f"{value:.7g}") for value in values.tolist()]
+
+
 def write(
     settings: Settings, height: int, width: int, detections: list[Detection], truncated: bool
 ) -> str:
@@ -40,6 +47,8 @@ def write(
             "box": each.box_xyxy,
             **_entry(settings.labels, each.class_id, each.score),
             "classifications": each.classifications,
+            **({"features": each.features} if each.features else {}),
+            **({"skipped": each.skipped} if each.skipped else {}),
         }
         for each in detections
     ]

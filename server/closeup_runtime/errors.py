@@ -28,7 +28,8 @@ def quoted(value: object) -> str:
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest valid one, or the first few."""
     names = list(choices)
-    if nearest := difflib.get_close_matches(word[:100].lower(), names, n=1, cutoff=0.7):
-        return f"did you mean {nearest[0]!r}?"
+    spellings = {name.lower(): name for name in names}
+    if nearest := difflib.get_close_matches(word[:100].lower(), spellings, n=1, cutoff=0.7):
+        return f"did you mean {spellings[nearest[0]]!r}?"
     listed = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
     return f"the choices are {listed}" if names else "there are none"

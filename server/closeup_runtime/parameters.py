@@ -2,11 +2,12 @@
 
 import json
 import math
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from closeup_runtime.errors import RequestError, quoted, suggestion
-from closeup_runtime.settings import LOWEST_SCORE, MAX_OBJECTS, Settings
+from closeup_runtime.settings import LOWEST_SCORE, MAX_OBJECTS, Settings, with_int_keys
 
 _GENERAL = ("min_score", "classes", "max_objects", "classifiers", "top_k")
 _PER_CLASSIFIER = ("min_score", "top_k")
@@ -25,6 +26,7 @@ class Ranking:
 @dataclass(frozen=True)
 class Options:
     min_score: float
+    class_min_scores: dict[int, float]
     class_ids: list[int] | None
     max_objects: int
     classifiers: dict[str, Ranking]
@@ -35,6 +37,7 @@ class Options:
     @classmethod
     def from_json(cls, text: str | bytes) -> "Options":
         fields = json.loads(text)
+        fields["class_min_scores"] = with_int_keys(fields["class_min_scores"])
         rankings = {name: Ranking(**each) for name, each in fields.pop("classifiers").items()}
         return cls(classifiers=rankings, **fields)
 
@@ -51,7 +54,8 @@ def parse(parameters: Mapping[str, object], settings: Settings) -> Options:
     chosen = _selection(parameters, "classifiers", list(rankings))
     return Options(
         min_score=_score(parameters, "min_score", settings.min_score, lowest=LOWEST_SCORE),
-        class_ids=_selection(parameters, "classes", settings.labels),
+        class_min_scores={} if "min_score" in parameters else settings.class_min_scores,
+        class_ids=_narrowed(settings.class_ids, _selection(parameters, "classes", settings.labels)),
         max_objects=min(_count(parameters, "max_objects", MAX_OBJECTS), MAX_OBJECTS),
         classifiers={
             name: ranking
@@ -59,6 +63,17 @@ def parse(parameters: Mapping[str, object], settings: Settings) -> Options:
             if chosen is None or index in chosen
         },
     )
+
+
+def folded(name: str) -> str:
+    """The same for any letter case, and for either way of encoding an accent."""
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+def _narrowed(served: list[int] | None, asked: list[int] | None) -> list[int] | None:
+    if asked is None:
+        return served
+    return [class_id for class_id in asked if served is None or class_id in served]
 
 
 def _refuse_unknown(parameters: Mapping[str, object], settings: Settings) -> None:
@@ -100,17 +115,17 @@ def _selection(parameters: Mapping[str, object], key: str, names: list[str]) -> 
         return None
     positions: dict[str, list[int]] = {}
     for index, name in enumerate(names):
-        positions.setdefault(name.casefold(), []).append(index)
+        positions.setdefault(folded(name), []).append(index)
 
     # A label may hold commas or brackets, so the whole text is tried as one name first.
     text = str(parameters[key]).strip()
-    is_array = text.startswith("[") and text.casefold() not in positions
+    is_array = text.startswith("[") and folded(text) not in positions
     picked: set[int] = set()
     for name in _json_names(key, text) if is_array else [text]:
-        if name.casefold() not in positions:
+        if folded(name) not in positions:
             hint = 'write several as ["a", "b"]' if "," in name else suggestion(name, names)
             raise _invalid(key, f"has the unknown name {quoted(name)}; {hint}")
-        picked.update(positions[name.casefold()])
+        picked.update(positions[folded(name)])
     return sorted(picked)
 
 

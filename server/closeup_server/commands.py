@@ -1,6 +1,8 @@
 """What the command line's server verbs do."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from closeup_server import config, folders
@@ -27,12 +29,29 @@ def build(config_file: Path | None, device: Device, out: Path) -> None:
         log.warning("Triton can load it only under a path of letters, digits and _ . - /")
 
 
+def local_plan(config_file: Path | None) -> plan.Plan:
+    return _plan(config_file, "cpu", allow_fallback=True)
+
+
 def embedded_server(config_file: Path | None, ports: Ports | None = None) -> EmbeddedServer:
     """Builds if need be. The server starts on entering the result."""
     # These fail before a long download rather than after it.
     host.libpython_folder()
     claim(ports or Ports())
-    cascade = _plan(config_file, "cpu", allow_fallback=True)
+    return _embedded(local_plan(config_file), ports)
+
+
+@contextmanager
+def serving(cascade: plan.Plan, url: str | None) -> Iterator[str]:
+    """`url` if there is one, and otherwise that of a server started for this run."""
+    if url is not None:
+        yield url
+        return
+    with _embedded(cascade, None) as server:
+        yield server.grpc_url
+
+
+def _embedded(cascade: plan.Plan, ports: Ports | None) -> EmbeddedServer:
     if lacks := _lacks(cascade):
         raise StartError("\n".join(lacks))
     repository = store.cached(cascade, size_for("cpu", usable_cores()))

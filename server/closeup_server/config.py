@@ -1,5 +1,6 @@
 """closeup.toml. docs/configuration.md describes each key."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -24,9 +25,23 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9_]+$", max_length=64)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[int, Field(gt=0)]
 Deviation = Annotated[float, Field(gt=0, le=1)]
-_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Threshold = Annotated[float, Field(ge=LOWEST_SCORE, le=1)]
 Precision = Literal["fp32", "int8", "bf16"]
 Accelerator = Literal["openvino"]
+Fit = Literal["stretch", "pad", "center_crop"]
+# OpenCV's name for its resize, then Pillow's names for its own.
+Interpolation = Literal["linear", "nearest", "bilinear", "bicubic", "lanczos"]
+Output = Literal["softmax", "sigmoid", "probabilities", "features"]
+
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+def _one_for_all(count: int) -> BeforeValidator:
+    return BeforeValidator(lambda value: value if isinstance(value, list) else [value] * count)
+
+
+Names = Annotated[list[str], Field(min_length=1), _one_for_all(1)]
+Sides = Annotated[tuple[Positive, Positive], _one_for_all(2)]
 
 
 class _Table(BaseModel):
@@ -46,7 +61,10 @@ class DetectorConfig(_Table):
     model: str | None = None
     family: Annotated[str, StringConstraints(to_lower=True)] | None = None
     labels: str | list[str] | None = None
-    min_score: Annotated[float, Field(ge=LOWEST_SCORE, le=1)] | None = None
+    size: Sides | None = None
+    classes: Names | None = None
+    min_score: Threshold | None = None
+    class_min_score: dict[str, Threshold] = {}
     nms_iou: Fraction = 0.45
     padding: Annotated[Literal["least", "full"] | None, _ANY_CASE] = None
 
@@ -54,15 +72,31 @@ class DetectorConfig(_Table):
 class ClassifierConfig(_Table):
     model: str
     labels: str | list[str] | None = None
-    size: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
-    mean: Annotated[list[Fraction], Field(min_length=3, max_length=3)] | None = None
-    std: Annotated[list[Deviation], Field(min_length=3, max_length=3)] | None = None
+    classes: Names | None = None
+    region: tuple[Fraction, Fraction, Fraction, Fraction] = (0, 0, 1, 1)
     margin: Fraction = 0
-    top_k: Positive = 1
-    min_score: Fraction = 0
+    min_size: Annotated[int, Field(ge=0)] = 0
+    size: Sides | None = None
+    resize: Annotated[Fit, _ANY_CASE] = "stretch"
+    interpolation: Annotated[Interpolation | None, _ANY_CASE] = None
+    fill: Annotated[int, Field(ge=0, le=255)] = 0
+    color_order: Annotated[Literal["rgb", "bgr"] | None, _ANY_CASE] = None
+    mean: Annotated[tuple[Fraction, Fraction, Fraction], _one_for_all(3)] | None = None
+    std: Annotated[tuple[Deviation, Deviation, Deviation], _one_for_all(3)] | None = None
+    output: Annotated[Output | None, _ANY_CASE] = None
+    output_name: str | None = None
+    top_k: Positive | None = None
+    min_score: Fraction | None = None
     precision: Annotated[Precision, _ANY_CASE] = "fp32"
     calibration: str | None = None
     accelerator: Annotated[Accelerator | None, _ANY_CASE] = None
+
+    @field_validator("region")
+    @classmethod
+    def _has_area(cls, region: tuple[float, ...]) -> tuple[float, ...]:
+        if region[0] >= region[2] or region[1] >= region[3]:
+            raise ValueError("it is [x1, y1, x2, y2], with x1 below x2 and y1 below y2")
+        return region
 
 
 class Config(_Table):
@@ -74,12 +108,22 @@ class Config(_Table):
 
 DEFAULT = Config(classifiers={"imagenet": ClassifierConfig(model="resnet18")})
 
+_CURLY_QUOTE = re.compile("[=[,] *[\u2018\u201a\u201c\u201e]")
+_SHAPES = {
+    "labels": 'must be "coco", "imagenet", the path of a file, or a list of names in quotes',
+    "classes": "must be a list of one or more of the detector's labels, in quotes",
+    "class_min_score": "must give labels a score from 0.01 to 1, as in { person = 0.5 }",
+    "size": "must be [height, width] in pixels, or one number for a square",
+}
+
 
 def load(path: Path) -> Config:
+    text = read_text(path)
     try:
-        return Config.model_validate(tomllib.loads(read_text(path)))
+        return Config.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}.") from error
+        hint = ' Its curly quotes must be straight ones: "' if _CURLY_QUOTE.search(text) else ""
+        raise ConfigError(f"{path} is not valid TOML: {error}.{hint}") from error
     except ValidationError as error:
         problems = dict.fromkeys(_describe(each) for each in error.errors())
         raise ConfigError("\n  ".join([f"{path} is not valid:", *problems])) from error
@@ -87,19 +131,22 @@ def load(path: Path) -> Config:
 
 def _describe(problem: Any) -> str:
     location = [str(part) for part in problem["loc"] if part != "[key]"]
+    depth = {"detector": 2, "classifiers": 3}.get(location[0], 1)
+    key = "".join(location[depth - 1 : depth])
     if problem["type"] == "extra_forbidden":
         table = (Config, DetectorConfig, ClassifierConfig)[len(location) - 1]
         message = f"unknown key; {suggestion(location[-1], table.model_fields)}"
+    elif key in _SHAPES:
+        location, message = location[:depth], _SHAPES[key]
     elif problem["type"] in ("model_type", "dict_type"):
         message = "must be a table, as in [detector] or [classifiers.NAME]"
     elif problem["type"] == "string_pattern_mismatch":
         message = "a name may hold only a-z, 0-9 and _"
-    elif "labels" in location[1:]:
-        location = location[: location.index("labels", 1) + 1]
-        message = 'must be "coco", the path of a text file, or a list of names in quotes'
-    elif problem["type"] == "less_than_equal" and location[2:3] in (["mean"], ["std"]):
+    elif problem["type"] == "less_than_equal" and key in ("mean", "std"):
         location.pop()
         message = "is for pixels scaled to 0-1; divide each value by 255"
+    elif key in ("mean", "std", "region") and problem["type"] in ("missing", "too_long"):
+        location, message = location[:depth], f"must have {4 if key == 'region' else 3} numbers"
     else:
-        message = problem["msg"]
+        message = problem["msg"].removeprefix("Value error, ")
     return f"{'.'.join(location)}: {message}"

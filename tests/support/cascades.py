@@ -47,6 +47,8 @@ def write_config(folder, family="yolox", name="closeup", classifier_keys="", obj
             labels = "levels.txt"
             mean = [0.5, 0.5, 0.5]
             std = [0.25, 0.25, 0.25]
+            color_order = "rgb"
+            interpolation = "linear"
             {classifier_keys}
         """
     (folder / "closeup.toml").write_text(text)

@@ -11,6 +11,7 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
+from closeup import CloseupError
 from closeup._cli import run
 from closeup_server import config, folders
 from closeup_server.builder import plan, store
@@ -44,7 +45,7 @@ def contents(root):
 def default(tmp_path_factory):
     """The default cascade in its committed form, with a generated network of YOLOX-Nano's shape."""
     folder = tmp_path_factory.mktemp("default")
-    networks.paint_detector(folder / "yolox_nano.onnx", "yolox", side=416, classes=80)
+    networks.paint_detector(folder / "yolox_nano.onnx", "yolox", size_hw=(416, 416), classes=80)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLOSEUP_MODELS", str(folder))
         as_committed = {"normalise_in": "dali"}
@@ -200,15 +201,15 @@ def test_someone_else_s_files_are_never_replaced(config_file, built_before):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"yolox"', '"yolov8"', r"gives \[8400, 9\] .* \[4 \+ classes, boxes\]"),
-        ('"red", "green", ', "", "has 4 classes, but there are 2 labels"),
+        ('"yolox"', '"yolov8"', r'gives \[1, 8400, 9\], .* \[4 \+ classes, boxes\].* like "yolox"'),
+        ('"red", "green", ', "", "has 4 classes, but detector.labels gives 2 labels"),
         ('"red.onnx"', '"detector.onnx"', r"a classifier gives \[classes\]"),
         ('"red.onnx"', '"red.onnx"\nsize = [64, 64]', r"size is \[64, 64\].* takes \[48, 32\]"),
     ],
 )
 def test_a_network_that_does_not_fit_its_settings(config_file, old, new, message):
     config_file.write_text(config_file.read_text().replace(old, new))
-    with pytest.raises(BuildError, match=message):
+    with pytest.raises(CloseupError, match=message):
         cascades.build(config_file)
 
 

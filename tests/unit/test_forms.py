@@ -5,9 +5,7 @@ import onnx
 import pytest
 from onnxruntime.transformers import float16
 
-from closeup_server.engines.dali import DaliPipeline
-from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
-from support import cascades, networks, photos
+from support import cascades, networks, photos, stages
 
 PHOTO = photos.painted((700, 300), red=(100, 50, 400, 280), blue=(450, 20, 690, 120))
 
@@ -17,18 +15,8 @@ def build(config_file, first_line):
     return cascades.build(config_file)
 
 
-def through(repository, dali_model, onnx_model, name, sample):
-    """The tensor between the two models, and the second one's outputs."""
-    pipeline = DaliPipeline(repository / f"closeup_{dali_model}/1/dali.py", 1, 1)
-    outputs = pipeline.run({name: [sample]})
-    (tensor,) = outputs[len(outputs) // 2]
-    session = OnnxRuntimeSession(repository / f"closeup_{onnx_model}/1/model.onnx", 1)
-    results = session.run(list(session.outputs), {"TENSOR": tensor[np.newaxis]})
-    return tensor.copy(), dict(zip(session.outputs, results, strict=True))
-
-
 def detect(repository):
-    return through(repository, "preprocess", "detector", "ENCODED", np.frombuffer(PHOTO, np.uint8))
+    return stages.detect(repository, PHOTO)
 
 
 @pytest.mark.parametrize(("family", "is_fp16"), [("yolox", False), ("yolov8", True)])
@@ -43,7 +31,7 @@ def test_normalising_in_the_network_equals_normalising_in_dali(tmp_path, family,
         if is_fp16:
             onnx.save(float16.convert_float_to_float16(model), tmp_path / "red.onnx")
         repository = build(config_file, f'normalise_in = "{form}"')
-        classified = through(repository, "crop_red", "classifier_red", "CROP", crop)
+        classified = stages.classify(repository, "red", crop)
         forms[form] = [detect(repository), classified]
 
     assert forms["dali"][0][1]["COUNT"] == 2

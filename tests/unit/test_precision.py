@@ -58,10 +58,23 @@ def test_poor_agreement_gets_a_warning(config_file, caplog):
     assert re.search(r"agrees with FP32 on only \d of 16 crops, which is poor", caplog.text)
 
 
+def test_it_calibrates_only_on_what_is_routed_to_the_classifier(config_file):
+    config_file.write_text(config_file.read_text() + 'classes = "blue"')
+    with pytest.raises(BuildError, match="finds objects for it in fewer than two of"):
+        cascades.build(config_file)
+
+
+def test_features_are_compared_by_their_cosine(config_file, caplog):
+    caplog.set_level(logging.INFO)
+    config_file.write_text(config_file.read_text() + 'output = "features"')
+    cascades.build(config_file)
+    assert re.search(r"cosine with FP32's features on 16 others: (0\.99|1\.00)", caplog.text)
+
+
 def test_photos_with_nothing_in_them(config_file):
     for number, path in enumerate((config_file.parent / "my photos").iterdir()):
         Image.new("L", (9, 9), number).save(path)
-    with pytest.raises(BuildError, match="finds objects in fewer than two of the photos"):
+    with pytest.raises(BuildError, match="finds objects for it in fewer than two of"):
         cascades.build(config_file)
 
 

@@ -3,6 +3,7 @@
 import base64
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,24 +11,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from closeup_runtime import boxes, images, parameters
+from closeup_runtime.dispatch import Dispatcher
 from closeup_runtime.errors import RequestError, StageError
 from closeup_runtime.front_door import FrontDoor
 from closeup_runtime.isolation import Isolation
 from closeup_runtime.parameters import Options, Ranking
+from closeup_runtime.routing import Route
 from closeup_runtime.settings import ClassifierSettings, Settings
+from closeup_server.embedded import dry_run
 from support import photos
 
+WHOLE_BOX = Route(None, [0, 0, 1, 1], 0, 0)
 SETTINGS = Settings(
     build="0",
     labels=["person", "crane", "cat, tabby", "crane", "[other]"],
+    class_ids=None,
     min_score=0.3,
-    classifiers={"make": ClassifierSettings("ensemble", ["a", "b"], 2, 0.1, 0)},
+    class_min_scores={2: 0.6},
+    classifiers={"make": ClassifierSettings("ensemble", ["a", "b"], 2, 0.1, WHOLE_BOX)},
 )
 
 
 def test_parameters_default_to_the_cascade_s():
     options = parameters.parse({}, SETTINGS)
-    assert options == Options(0.3, None, 300, {"make": Ranking(2, 0.1)})
+    assert options == Options(0.3, {2: 0.6}, None, 300, {"make": Ranking(2, 0.1)})
     assert Options.from_json(options.to_json()) == options
 
 
@@ -103,6 +110,25 @@ def test_a_box_with_area_lies_in_its_photo_and_has_pixels(box, size_hw, margin):
         crop = boxes.cut(np.empty((height, width, 3)), xyxy[0].tolist(), margin)
         assert crop.shape[0] >= y2 - y1
         assert crop.shape[1] >= x2 - x1
+
+
+def test_a_region_touches_no_pixel_through_rounding():
+    route = Route(None, [0, 0.1, 1e-9, 0.7], 0, 0)
+    assert route.crop(np.empty((40, 40, 3)), [5, 0, 35, 30]).shape == (18, 1, 3)
+
+
+def test_the_classifiers_of_one_object_run_at_once():
+    both = threading.Barrier(2, timeout=10)
+
+    def infer(*_):
+        both.wait()
+        return np.array([[0.2, 0.8]])
+
+    settings = replace(SETTINGS, classifiers=dict.fromkeys("xy", SETTINGS.classifiers["make"]))
+    dispatcher = Dispatcher(settings, 4, infer)
+    answer = dispatcher.answer(dry_run.one_object(settings)).item()
+    dispatcher.close()
+    assert answer.count(b'"label":"b"') == 2
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "JPEG2000", "PPM"])

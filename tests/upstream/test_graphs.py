@@ -33,7 +33,7 @@ def ours_and_input(network):
 def test_resnet(name):
     entry = catalogue.CLASSIFIERS[name]
     weights = fetch(entry.weights)
-    ours, batch = ours_and_input(resnet.build(weights, None))
+    ours, batch = ours_and_input(resnet.build(weights))
     model = timm.create_model(f"{name}.a1_in1k", checkpoint_path=weights).eval()
     with torch.no_grad():
         np.testing.assert_allclose(ours, model(batch), atol=1e-3)
@@ -42,7 +42,7 @@ def test_resnet(name):
 
 def test_detr():
     entry = catalogue.DETECTORS["detr-resnet50"]
-    ours, batch = ours_and_input(entry.load(fetch(entry.weights)))
+    ours, batch = ours_and_input(entry.build(fetch(entry.weights), (640, 640)))
     model = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50").eval()
     with torch.no_grad():
         theirs = model(pixel_values=batch)

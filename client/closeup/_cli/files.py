@@ -1,4 +1,4 @@
-"""The photos that `closeup predict` reads, and the names of the pictures that it writes."""
+"""The photos that a command reads, and the names of the pictures that `predict` writes."""
 
 import itertools
 import os
@@ -20,13 +20,23 @@ def find_photos(paths: Iterable[Path]) -> list[Path]:
         if not path.is_dir():
             photos.append(path)
             continue
-        found = [each for each in sorted(path.rglob("*")) if _is_photo(each)]
+        found = photos_in(path)
         if not found:
             raise CloseupError(f"There are no image files in {path}.")
         photos += found
     if not any(photo.exists() for photo in photos):
         raise CloseupError(f"There is no file or folder {photos[0]}.")
     return photos
+
+
+def photos_in(folder: Path) -> list[Path]:
+    return [each for each in sorted(folder.rglob("*")) if _is_photo(each)]
+
+
+def spread(photos: list[Path], most: int) -> list[Path]:
+    """An even sample, since a folder is often sorted by class or by time."""
+    count = min(len(photos), most)
+    return [photos[index * len(photos) // count] for index in range(count)]
 
 
 def _is_photo(path: Path) -> bool:

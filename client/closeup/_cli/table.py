@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from closeup._results import Classification, Result
+from closeup._results import Classification, DetectedObject, Result
 
 
 def render(photo: Path, result: Result) -> str:
@@ -14,12 +14,13 @@ def render(photo: Path, result: Result) -> str:
     if not count:
         return title
 
-    classifiers = list(dict.fromkeys(x for each in result.objects for x in each.classifications))
+    answers = [_answers(each) for each in result.objects]
+    classifiers = list(dict.fromkeys(name for each in answers for name in each))
     rows = [["object", "score", "box", *classifiers]]
-    for each in result.objects:
+    for each, own in zip(result.objects, answers, strict=True):
         box = " ".join(f"{value:4.0f}" for value in each.box)
-        answers = [_answer(each.classifications.get(name)) for name in classifiers]
-        rows.append([printable(each.label), f"{each.score:.2f}", box, *answers])
+        cells = (own.get(name, "-") for name in classifiers)
+        rows.append([printable(each.label), f"{each.score:.2f}", box, *cells])
     return "\n  ".join([title, *align(rows)])
 
 
@@ -33,5 +34,15 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _answer(ranked: list[Classification] | None) -> str:
-    return ", ".join(f"{printable(each.label)} {each.score:.2f}" for each in ranked or []) or "-"
+def _answers(found: DetectedObject) -> dict[str, str]:
+    return {
+        **{
+            name: _listed(ranked) or "(no answer)" for name, ranked in found.classifications.items()
+        },
+        **{name: f"({len(values)} features)" for name, values in found.features.items()},
+        **{name: f"({why.replace('_', ' ')})" for name, why in found.skipped.items()},
+    }
+
+
+def _listed(ranked: list[Classification]) -> str:
+    return ", ".join(f"{printable(each.label)} {each.score:.2f}" for each in ranked)

@@ -4,15 +4,18 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from closeup_runtime import boxes, dispatch, images
+from closeup_runtime import dispatch, images
 from closeup_runtime.errors import RequestError
 from closeup_runtime.parameters import Options
+from closeup_runtime.settings import MAX_OBJECTS
 from closeup_runtime.tensors import Array
-from closeup_server.builder import pipelines
+from closeup_server.builder import networks, pipelines
+from closeup_server.builder.classifier_plan import ClassifierPlan
 from closeup_server.builder.execution import Photos
 from closeup_server.builder.pipelines import Pipeline
 from closeup_server.builder.plan import Plan
@@ -30,6 +33,7 @@ _ENOUGH_CROPS = 480
 _HOLD_OUT_EVERY = 3
 _FEW_HELD_OUT = 30
 _POOR_AGREEMENT = 0.9
+_POOR_COSINE = 0.98
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +47,8 @@ class Crops:
 
 
 def to_int8(plan: Plan, name: str, detector: Network, classifier: Network) -> Network:
-    weights, photos = plan.classifiers[name].weights, plan.classifiers[name].execution.calibration
+    own = plan.classifiers[name]
+    weights, photos = own.source.weights, own.execution.calibration
     assert photos is not None
     if not int8.is_fp32(classifier):
         raise BuildError(
@@ -54,15 +59,20 @@ def to_int8(plan: Plan, name: str, detector: Network, classifier: Network) -> Ne
     crops = split(_crops_by_photo(plan, name, detector, classifier, photos))
     if not crops.held_out:
         raise BuildError(
-            f"classifiers.{name}.calibration: the detector finds objects in fewer than two of the "
-            f"photos in {photos.folder}. Give it 100 or more, like those that will be served."
+            f"classifiers.{name}.calibration: the detector finds objects for it in fewer than two "
+            f"of the photos in {photos.folder}. Give it 100 or more, like those to be served."
         )
     try:
         quantised = int8.quantise(classifier, crops.calibrating)
-        before, after = (_logits(each, crops.held_out) for each in (classifier, quantised))
+        before, after = (_outputs(own, each, crops.held_out) for each in (classifier, quantised))
     except Exception as error:  # onnx and ONNX Runtime share no base class.
         raise BuildError(f"{weights} can't be quantised: {error}") from error
-    _report(name, len(crops.calibrating), before, after)
+    report = _report_features if own.labels is None else _report_classes
+    report(name, len(crops.calibrating), before, after)
+    if len(before) < _FEW_HELD_OUT:
+        log.warning(
+            "INT8 %s was checked on only %d crops. Calibrate on more photos.", name, len(before)
+        )
     return quantised
 
 
@@ -83,7 +93,9 @@ def _crops_by_photo(
     crop = _load(pipelines.crop(plan.classifiers[name], classifier, folds_normalisation=False))
     session = OnnxRuntimeSession(detector.model.SerializeToString(), usable_cores())
     outputs = list(session.outputs)
-    options = Options(plan.detector.min_score, None, _MOST_CROPS_OF_A_PHOTO, {})
+    route, wanted = plan.classifiers[name].route, plan.detector
+    class_ids = route.class_ids or wanted.class_ids
+    options = Options(wanted.min_score, wanted.class_min_scores, class_ids, MAX_OBJECTS, {})
 
     for path in photos.paths:
         file = path.read_bytes()
@@ -99,9 +111,9 @@ def _crops_by_photo(
         results = session.run(outputs, {Graph.input: tensor[np.newaxis]})
         found = {key: batch[0] for key, batch in zip(outputs, results, strict=True)}
         detections, _ = dispatch.select({"IMAGE": image, "PLACEMENT": placement, **found}, options)
-        margin = plan.classifiers[name].margin
-        views = (boxes.cut(image, each.box_xyxy, margin) for each in detections)
-        yield [np.stack(crop.run({"CROP": [np.ascontiguousarray(view)]})[0]) for view in views]
+        views = (route.crop(image, each.box_xyxy) for each in detections)
+        crops = (np.ascontiguousarray(view) for view in views if view is not None)
+        yield [np.stack(crop.run({"CROP": [x]})[0]) for x in islice(crops, _MOST_CROPS_OF_A_PHOTO)]
 
 
 def _load(pipeline: Pipeline) -> DaliPipeline:
@@ -109,15 +121,17 @@ def _load(pipeline: Pipeline) -> DaliPipeline:
         return DaliPipeline(pipeline.write(Path(scratch), "cpu"), max_batch_size=1, threads=1)
 
 
-def _logits(network: Network, crops: list[Array]) -> Array:
-    session = OnnxRuntimeSession(network.model.SerializeToString(), usable_cores())
-    (name,), outputs = session.inputs, list(session.outputs)
-    return np.concatenate([session.run(outputs, {name: crop})[0] for crop in crops])
+def _outputs(plan: ClassifierPlan, network: Network, crops: list[Array]) -> Array:
+    served = networks.classifier(plan, network, folds_normalisation=False)
+    session = OnnxRuntimeSession(served.model.SerializeToString(), usable_cores())
+    return np.concatenate([session.run(["SCORES"], {Graph.input: crop})[0] for crop in crops])
 
 
-def _report(name: str, calibrating: int, fp32_logits: Array, int8_logits: Array) -> None:
-    agrees = fp32_logits.argmax(axis=1) == int8_logits.argmax(axis=1)
-    top_scores = 1 / np.exp(fp32_logits - fp32_logits.max(axis=1, keepdims=True)).sum(axis=1)
+def _report_classes(name: str, calibrating: int, fp32: Array, quantised: Array) -> None:
+    agrees, top_scores = fp32.argmax(axis=1) == quantised.argmax(axis=1), fp32.max(axis=1)
+    if fp32.shape[1] == 1:
+        # One label is always the top one, so what counts is whether it passes.
+        agrees = (top_scores >= 0.5) == (quantised[:, 0] >= 0.5)
     sure = agrees[top_scores >= 0.5]
     agreeing, total = agrees.sum(), len(agrees)
     log.info(
@@ -131,5 +145,19 @@ def _report(name: str, calibrating: int, fp32_logits: Array, int8_logits: Array)
             "on your own labels before you rely on it.",
             *(name, agreeing, total),
         )
-    if total < _FEW_HELD_OUT:
-        log.warning("INT8 %s was checked on only %d crops. Calibrate on more photos.", name, total)
+
+
+def _report_features(name: str, calibrating: int, fp32: Array, quantised: Array) -> None:
+    lengths = np.linalg.norm(fp32, axis=1) * np.linalg.norm(quantised, axis=1)
+    cosine = ((fp32 * quantised).sum(axis=1) / lengths.clip(1e-12)).mean()
+    log.log(
+        logging.INFO if cosine >= _POOR_COSINE else logging.WARNING,
+        "INT8 %s: calibrated on %d crops. Mean cosine with FP32's features on %d others: %.3f%s",
+        *(
+            name,
+            calibrating,
+            len(fp32),
+            cosine,
+            "." if cosine >= _POOR_COSINE else ", which is poor.",
+        ),
+    )

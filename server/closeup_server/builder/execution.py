@@ -8,7 +8,7 @@ from pathlib import Path
 import pooch
 
 from closeup import CloseupError
-from closeup._cli.files import find_photos
+from closeup._cli.files import find_photos, spread
 from closeup_server import cpu, folders
 from closeup_server.config import Accelerator, ClassifierConfig, Precision
 from closeup_server.errors import ConfigError
@@ -81,9 +81,8 @@ def _photos(table: str, folder: Path) -> Photos:
         found = find_photos([folder])
     except CloseupError as error:
         raise ConfigError(f"{table}.calibration: {error}") from error
-    # Evenly spread, since a folder is often sorted by class or by time.
-    count = min(len(found), MOST_CALIBRATION_PHOTOS)
-    spread = (found[index * len(found) // count] for index in range(count))
     # A copy of a photo must not stand as a photo that calibration never saw.
-    by_digest = dict(sorted((pooch.file_hash(path), path) for path in spread))
+    by_digest = dict(
+        sorted((pooch.file_hash(path), path) for path in spread(found, MOST_CALIBRATION_PHOTOS))
+    )
     return Photos(folder, list(by_digest.values()), list(by_digest))

@@ -1,28 +1,37 @@
 """The two kinds of ONNX graph that Triton serves."""
 
 from closeup_runtime.settings import MAX_OBJECTS
-from closeup_server.builder.plan import ClassifierPlan, DetectorPlan
+from closeup_server import labels
+from closeup_server.builder.classifier_plan import ClassifierPlan
+from closeup_server.builder.detector_plan import DetectorPlan
 from closeup_server.detectors.family import Family
 from closeup_server.errors import BuildError
-from closeup_server.graphs import nms, onnx_file
+from closeup_server.exports import adapt
+from closeup_server.graphs import nms
 from closeup_server.graphs.graph import Graph, Network
 
 
 def detector(plan: DetectorPlan, folds_normalisation: bool) -> Network:
     """The network, its family's box decoding, and NMS."""
-    network, family = plan.load(plan.weights), plan.family
-    classes = family.count_classes(network)
-    if classes is None:
+    network, family = plan.source.load(), plan.source.family
+    # Only a stand-in for a catalogue file can fail these two here.
+    if not family.fits(network):
         raise BuildError(
-            f"{plan.weights} gives {list(network.output_dims)} for an image, "
+            f"{plan.source.weights} gives {list(network.output_dims)} for an image, "
             f"but a {family.name} detector gives {family.layout}."
         )
-    _check_labels(plan, classes)
+    classes = family.count_classes(network) or len(plan.labels)
+    labels.check_count(plan.labels, classes, plan.source.weights, "detector.labels")
+    adapt.warn_if_unbatched(plan.source.weights, network)
+
     size_step = family.size_step if plan.trims_padding and _shrinks(network, family) else None
     folded = family.normalisation if folds_normalisation else None
     graph = Graph(network.size_hw, folded, any_size=size_step is not None)
-    candidates = family.decode(graph, graph.run(network), network)
-    nms.add_outputs(graph, candidates, classes, network.size_hw, plan.nms_iou)
+    found = family.decode(graph, graph.run(network), network)
+    if isinstance(found, nms.Detections):
+        nms.add_outputs_without_nms(graph, found)
+    else:
+        nms.add_outputs(graph, found, classes, network.size_hw, plan.nms_iou)
     return Network(graph.model, network.size_hw, (MAX_OBJECTS, 4), network.batches, size_step)
 
 
@@ -31,31 +40,14 @@ def _shrinks(network: Network, family: Family) -> bool:
     step, (height, width) = family.size_step, network.size_hw
     if step is None or height % step or width % step:
         return False
-    smaller = (onnx_file.at_size(network, size) for size in ((step, width), (height, step)))
-    classes = family.count_classes(network)
-    return all(each and family.count_classes(each) == classes for each in smaller)
-
-
-def load_classifier(plan: ClassifierPlan) -> Network:
-    network = plan.load(plan.weights, plan.size_hw)
-    if len(network.output_dims) != 1:
-        raise BuildError(
-            f"{plan.weights} gives {list(network.output_dims)} for an image, "
-            "but a classifier gives [classes]."
-        )
-    _check_labels(plan, network.output_dims[0])
-    return network
+    smaller = (adapt.at_size(network, size) for size in ((step, width), (height, step)))
+    return all(each and family.fits(each) for each in smaller)
 
 
 def classifier(plan: ClassifierPlan, network: Network, folds_normalisation: bool) -> Network:
-    """The network and its softmax."""
+    """The network and its activation."""
     graph = Graph(network.size_hw, plan.normalisation if folds_normalisation else None)
-    graph.output("SCORES", graph.op("Softmax", graph.run(network)), network.output_dims)
-    return Network(graph.model, network.size_hw, network.output_dims, network.batches)
-
-
-def _check_labels(plan: DetectorPlan | ClassifierPlan, classes: int) -> None:
-    if classes != len(plan.labels):
-        raise BuildError(
-            f"{plan.weights} has {classes} classes, but there are {len(plan.labels)} labels."
-        )
+    values = graph.op("Flatten", graph.run(network))
+    dims = (plan.source.count,)
+    graph.output("SCORES", graph.op(plan.activation, values) if plan.activation else values, dims)
+    return Network(graph.model, network.size_hw, dims, network.batches)

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from closeup_server import folders
-from closeup_server.builder.plan import ClassifierPlan, Plan
+from closeup_server.builder.classifier_plan import ClassifierPlan
+from closeup_server.builder.plan import Plan
 from closeup_server.graphs.graph import Network
 from closeup_server.sizing import Device
 
@@ -24,7 +25,7 @@ class Pipeline:
 
 
 def preprocess(plan: Plan, detector: Network) -> Pipeline:
-    family = plan.detector.family
+    family = plan.detector.source.family
     settings = {
         "size": detector.size_hw,
         "size_step": detector.size_step,
@@ -36,4 +37,5 @@ def preprocess(plan: Plan, detector: Network) -> Pipeline:
 
 def crop(plan: ClassifierPlan, classifier: Network, folds_normalisation: bool) -> Pipeline:
     normalisation = None if folds_normalisation else asdict(plan.normalisation)
-    return Pipeline("crop.py", {"size": classifier.size_hw, "normalisation": normalisation})
+    settings = {"size": classifier.size_hw, **asdict(plan.resize), "normalisation": normalisation}
+    return Pipeline("crop.py", settings)

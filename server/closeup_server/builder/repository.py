@@ -11,6 +11,7 @@ from closeup_server.builder import networks, pipelines, tuning
 from closeup_server.builder.configs import Configs, Model
 from closeup_server.builder.pipelines import Pipeline
 from closeup_server.builder.plan import Plan
+from closeup_server.exports import adapt
 from closeup_server.graphs.graph import Network
 from closeup_server.sizing import Sizing
 
@@ -37,7 +38,9 @@ class _Writer:
         settings = Settings(
             build=plan.digest()[:8],
             labels=plan.detector.labels,
+            class_ids=plan.detector.class_ids,
             min_score=plan.detector.min_score,
+            class_min_scores=plan.detector.class_min_scores,
             classifiers={name: self._classifier(name, detector) for name in plan.classifiers},
         )
         self._python(configs.front_door(), settings)
@@ -48,7 +51,8 @@ class _Writer:
 
     def _classifier(self, name: str, detector: Network) -> ClassifierSettings:
         plan, folds = self._plan.classifiers[name], self._plan.folds_normalisation
-        network = networks.load_classifier(plan)
+        network = plan.source.load()
+        adapt.warn_if_unbatched(plan.source.weights, network)
         if plan.execution.calibration:
             # This imports DALI and the quantiser, which no other build should wait for.
             from closeup_server.builder import calibration
@@ -62,7 +66,7 @@ class _Writer:
         ensemble = self._configs.classify(name, network)
         self._ensemble(ensemble)
         return ClassifierSettings(
-            ensemble.config.name, plan.labels, plan.top_k, plan.min_score, plan.margin
+            ensemble.config.name, plan.labels, plan.top_k, plan.min_score, plan.route
         )
 
     def _dali(self, model: Model, pipeline: Pipeline) -> None:

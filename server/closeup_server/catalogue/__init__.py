@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from closeup_server.catalogue.downloads import HUGGING_FACE, Download
 from closeup_server.detectors import detr, yolox
 from closeup_server.detectors.family import Family
 from closeup_server.graphs import detr as detr_graph
-from closeup_server.graphs import onnx_file
-from closeup_server.graphs.graph import Network
+from closeup_server.graphs.graph import Network, Size
 
 DEFAULT_DETECTOR = "yolox-nano"
 # Many company networks reach a mirror of Hugging Face, but not GitHub.
@@ -24,7 +22,8 @@ class Detector:
 
     weights: Download
     family: Family
-    load: Callable[[Path], Network] = onnx_file.load
+    # For weights that come without a graph.
+    build: Callable[[Path, Size], Network] | None = None
     min_score: float = DEFAULT_MIN_SCORE
 
 
@@ -33,6 +32,8 @@ class Classifier:
     """A ResNet trained on ImageNet, with the normalisation of its config.json."""
 
     weights: Download
+    features: int
+    classes: int = 1000
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
@@ -64,7 +65,7 @@ DETECTORS = {
             sha256="830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
         ),
         detr.FAMILY,
-        load=partial(detr_graph.build, size_hw=(640, 640)),
+        build=detr_graph.build,
         # Its scores run high: at 0.3, two of three boxes on COCO photos are wrong.
         min_score=0.9,
     ),
@@ -77,7 +78,8 @@ CLASSIFIERS = {
             "timm/resnet18.a1_in1k",
             revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
             sha256="80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
-        )
+        ),
+        features=512,
     ),
     "resnet50": Classifier(
         _safetensors(
@@ -85,7 +87,8 @@ CLASSIFIERS = {
             "timm/resnet50.a1_in1k",
             revision="767268603ca0cb0bfe326fa87277f19c419566ef",
             sha256="773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
-        )
+        ),
+        features=2048,
     ),
 }
 

@@ -1,16 +1,15 @@
 """The catalogue's DETR, read as a detector of COCO's 80 classes. graphs/detr.py builds it."""
 
+import numpy as np
+
+from closeup_runtime.tensors import Array
 from closeup_server import coco
-from closeup_server.detectors.family import Family, Letterbox
-from closeup_server.graphs.graph import Graph, Network, Normalisation
+from closeup_server.detectors.family import Boxes, Family, Letterbox, corners
+from closeup_server.graphs.graph import Graph, Network, Normalisation, Size
 from closeup_server.graphs.nms import Candidates
 
 # A logit for each COCO category id from 0 to 90, and one for "no object".
 _FIELDS = 4 + 92
-
-
-def _count_classes(network: Network) -> int | None:
-    return len(coco.LABELS) if network.output_dims[1] == _FIELDS else None
 
 
 def _decode(graph: Graph, output: str, network: Network) -> Candidates:
@@ -23,11 +22,19 @@ def _decode(graph: Graph, output: str, network: Network) -> Candidates:
     )
 
 
+def _decode_plainly(rows: Array, size_hw: Size) -> Boxes:
+    odds = np.exp(rows[:, 4:] - rows[:, 4:].max(axis=1, keepdims=True))
+    scores = odds[:, coco.CATEGORY_IDS] / odds.sum(axis=1, keepdims=True)
+    return corners(rows) * (size_hw[::-1] * 2), scores.max(axis=1), scores.argmax(axis=1)
+
+
 FAMILY = Family(
-    name="detr",
+    names=("detr",),
     letterbox=Letterbox("stretch", antialias=True),
     normalisation=Normalisation(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375)),
     layout=f"[queries, {_FIELDS}]",
-    count_classes=_count_classes,
+    fits=lambda network: network.output_dims[1] == _FIELDS,
+    count_classes=lambda _network: len(coco.LABELS),
     decode=_decode,
+    decode_plainly=_decode_plainly,
 )

@@ -1,9 +1,12 @@
 """YOLOX, as Megvii exports it: offsets on a grid, which are decoded here."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from closeup_runtime.tensors import Array
-from closeup_server.detectors.family import Family, Letterbox
+from closeup_server.detectors import yolov5
+from closeup_server.detectors.family import Boxes, Family, Letterbox, are_scores
 from closeup_server.graphs.graph import Graph, Network, Normalisation, Operand, Size
 from closeup_server.graphs.nms import Candidates
 
@@ -23,11 +26,15 @@ def _cells(size_hw: Size) -> Array:
     )
 
 
-def _count_classes(network: Network) -> int | None:
+def _fits(network: Network, in_pixels: bool) -> bool:
+    cells = _cells(network.size_hw)
     match network.output_dims:
-        case (rows, columns) if rows == len(_cells(network.size_hw)) and columns > 5:
-            return columns - 5
-    return None
+        case (count, columns) if count == len(cells) and columns > 5:
+            centres = np.nan_to_num(network.samples[0, :, :2])
+            # Offsets stay near 0, and decoded centres near their cells.
+            near_cells = abs(centres - cells[:, :2] * cells[:, 2:]).mean() < abs(centres).mean()
+            return bool(near_cells == in_pixels) and are_scores(network.samples[0, :, 4:])
+    return False
 
 
 def _decode(graph: Graph, output: str, network: Network) -> Candidates:
@@ -52,12 +59,36 @@ def _decode(graph: Graph, output: str, network: Network) -> Candidates:
     )
 
 
+def _decode_plainly(output: Array, size_hw: Size) -> Boxes:
+    rows, first = output.copy(), 0
+    for stride in (8, 16, 32):
+        y, x = np.indices((size_hw[0] // stride, size_hw[1] // stride)).reshape(2, -1)
+        level = rows[first : first + len(x)]
+        level[:, 0], level[:, 1] = (level[:, 0] + x) * stride, (level[:, 1] + y) * stride
+        level[:, 2:4] = np.exp(level[:, 2:4]) * stride
+        first += len(x)
+    return yolov5.FAMILY.decode_plainly(rows, size_hw)
+
+
 FAMILY = Family(
-    name="yolox",
+    names=("yolox",),
     letterbox=Letterbox("top_left"),
     normalisation=Normalisation(bgr=True),
     layout="[grid cells at strides 8, 16 and 32, 5 + classes]",
-    count_classes=_count_classes,
+    fits=lambda network: _fits(network, in_pixels=False),
+    count_classes=yolov5.FAMILY.count_classes,
     decode=_decode,
+    decode_plainly=_decode_plainly,
     size_step=_STRIDES[-1],
+)
+
+# Exported with --decode_in_inference. YOLOv6 gives the same, but takes RGB of 0-1.
+DECODED = replace(
+    FAMILY,
+    layout="the same, with boxes in pixels",
+    fits=lambda network: _fits(network, in_pixels=True),
+    decode=yolov5.FAMILY.decode,
+    decode_plainly=yolov5.FAMILY.decode_plainly,
+    is_distinctive=False,
+    size_step=None,
 )

@@ -29,17 +29,22 @@ def run(address: str, repository: Path, model: str) -> None:
 
         send(model, {"IMAGE": np.array([[photo]], dtype=object)})
         # No photo is sure to hold an object for every detector, so one is made up.
-        send(f"{model}_dispatch", _one_object(Settings.read(repository / model / "1")))
+        send(f"{model}_dispatch", one_object(Settings.read(repository / model / "1")))
 
 
-def _one_object(settings: Settings) -> Tensors:
+def one_object(settings: Settings) -> Tensors:
     whole = [0, 0, 32, 32]
+    choices = [
+        *(each.route.class_ids for each in settings.classifiers.values()),
+        settings.class_ids,
+    ]
+    class_id = next(filter(None, choices), [0])[0]
     return {
         "IMAGE": np.zeros((1, 32, 32, 3), np.uint8),
         "PLACEMENT": np.array([whole], np.int32),
         "BOXES": np.full((1, MAX_OBJECTS, 4), whole, np.float32),
         "SCORES": np.ones((1, MAX_OBJECTS), np.float32),
-        "CLASS_IDS": np.zeros((1, MAX_OBJECTS), np.int32),
+        "CLASS_IDS": np.full((1, MAX_OBJECTS), class_id, np.int32),
         "COUNT": np.ones((1, 1), np.int32),
         "CUTOFF": np.zeros((1, 1), np.float32),
         "OPTIONS": text_tensor(parameters.parse({}, settings).to_json()),

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class Network:
     batches: bool = True
     # If set, it also takes smaller images whose sides are multiples of this.
     size_step: int | None = None
+    # An export's outputs for two images of noise: one of 0-1, and one of 0-255.
+    samples: Array = field(default_factory=lambda: np.empty(0))
 
 
 def nodes_in(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
@@ -96,11 +98,12 @@ class Graph:
     def cast(self, tensor: str) -> str:
         return self.op("Cast", tensor, to=TensorProto.FLOAT)
 
-    def run(self, network: Network) -> str:
-        """Feeds the input to a whole network, and returns its output as FP32."""
+    def run(self, network: Network, image: str | None = None) -> str:
+        """Feeds the input, or `image`, to a whole network, and returns its output as FP32."""
         inner = onnx.compose.add_prefix(network.model, "network/")
-        graph, (image,) = self.model.graph, inner.graph.input
-        self._node("Cast", [self.image], [image.name], {"to": image.type.tensor_type.elem_type})
+        graph, (inlet,) = self.model.graph, inner.graph.input
+        kind = inlet.type.tensor_type.elem_type
+        self._node("Cast", [image or self.image], [inlet.name], {"to": kind})
         graph.node.extend(inner.graph.node)
         graph.initializer.extend(inner.graph.initializer)
         self.model.functions.extend(inner.functions)

@@ -1,4 +1,4 @@
-"""Non-maximum suppression for a whole batch, with outputs of one fixed shape."""
+"""From a detector's boxes to outputs of one fixed shape, through NMS for a whole batch."""
 
 import math
 from dataclasses import dataclass
@@ -24,6 +24,16 @@ class Candidates:
     objectness: str | None = None  # [batch, count, 1], a factor on every class
 
 
+@dataclass(frozen=True)
+class Detections:
+    """The output of a detector that needs no NMS."""
+
+    count: int
+    boxes_xyxy: str  # [batch, count, 4], in the input's pixels
+    scores: str  # [batch, count, 1]
+    class_ids: str  # [batch, count, 1]
+
+
 def add_outputs(graph: Graph, found: Candidates, classes: int, size_hw: Size, iou: float) -> None:
     """Adds the outputs that model_repository/closeup_detector/config.pbtxt describes."""
     boxes, scores, class_ids = _best_class_for_each_box(graph, found)
@@ -38,10 +48,27 @@ def add_outputs(graph: Graph, found: Candidates, classes: int, size_hw: Size, io
     class_ids = graph.op("GatherElements", graph.op("Flatten", class_ids), order, axis=1)
 
     survivors = _suppress(graph, _separate(graph, boxes, class_ids, classes, size_hw), scores, iou)
-    best, order = graph.top_k(survivors, MAX_OBJECTS + 1)
+    weakest = graph.columns(scores, ranked - 1, ranked) if found.count > ranked else None
+    _fill_slots(graph, boxes, survivors, class_ids, weakest)
+
+
+def add_outputs_without_nms(graph: Graph, found: Detections) -> None:
+    scores = graph.op("Where", graph.op("Greater", found.scores, LOWEST_SCORE), found.scores, 0.0)
+    ranked, _ = graph.top_k(graph.op("Flatten", scores), found.count)
+    boxes, scores, class_ids = (
+        graph.op("Pad", each, [0, 0, 0, 0, MAX_OBJECTS + 1, 0])
+        for each in (found.boxes_xyxy, scores, found.class_ids)
+    )
+    weakest = graph.columns(ranked, found.count - 1, found.count)
+    _fill_slots(graph, boxes, graph.op("Flatten", scores), graph.op("Flatten", class_ids), weakest)
+
+
+def _fill_slots(graph: Graph, boxes: str, scores: str, class_ids: str, weakest: str | None) -> None:
+    """If an earlier cap may have dropped boxes, `weakest` is the lowest score that passed it."""
+    best, order = graph.top_k(scores, MAX_OBJECTS + 1)
     cutoff = graph.columns(best, MAX_OBJECTS, MAX_OBJECTS + 1)
-    if found.count > ranked:
-        cutoff = graph.op("Max", cutoff, graph.columns(scores, ranked - 1, ranked))
+    if weakest:
+        cutoff = graph.op("Max", cutoff, weakest)
     best, order = (graph.columns(x, 0, MAX_OBJECTS) for x in (best, order))
 
     class_ids = graph.op("GatherElements", class_ids, order, axis=1)

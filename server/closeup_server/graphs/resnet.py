@@ -7,13 +7,17 @@ import numpy as np
 from closeup_server.graphs.graph import Graph, Network, Size
 from closeup_server.graphs.weights import Weights
 
+SIZE = (224, 224)
 _BATCH_NORM_EPSILON = 1e-5
 
 
-def build(path: Path, size_hw: Size | None) -> Network:
-    weights, graph = Weights.read(path), Graph(size_hw or (224, 224))
+def build(path: Path, size_hw: Size = SIZE, headless: bool = False) -> Network:
+    """It gives logits, or without its head the pooled features."""
+    weights, graph = Weights.read(path), Graph(size_hw)
     pooled = graph.op("Flatten", graph.op("GlobalAveragePool", features(graph, weights)))
     head = weights / "fc"
+    if headless:
+        return graph.as_network(pooled, head["weight"].shape[1:])
     logits = graph.op("Gemm", pooled, head["weight"], head["bias"], transB=1)
     return graph.as_network(logits, head["bias"].shape)
 

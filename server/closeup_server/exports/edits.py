@@ -1,0 +1,82 @@
+"""Edits that leave a graph's values as they are."""
+
+from graphlib import TopologicalSorter
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, version_converter
+
+from closeup_server.graphs.graph import OPSET, nodes_in
+
+
+def only_output(original: onnx.ModelProto, name: str) -> onnx.ModelProto:
+    """With the nodes that this output needs, sorted: some FP16 converters leave them unsorted."""
+    nodes = original.graph.node
+    maker = {output: n for n, node in enumerate(nodes) for output in filter(None, node.output)}
+    needs: dict[int, list[int]] = {}
+    waiting = [maker[name]]
+    while waiting:
+        if (number := waiting.pop()) not in needs:
+            needs[number] = [maker[each] for each in _reads(nodes[number]) if each in maker]
+            waiting += needs[number]
+
+    model = _copy(original)
+    del model.graph.node[:], model.graph.output[:], model.graph.value_info[:]
+    model.graph.node.extend(nodes[number] for number in TopologicalSorter(needs).static_order())
+    model.graph.output.extend(each for each in original.graph.output if each.name == name)
+    return model
+
+
+def opset_of(model: onnx.ModelProto, domain: str = "") -> int:
+    spellings = (domain,) if domain not in ("", "ai.onnx") else ("", "ai.onnx")
+    return max((each.version for each in model.opset_import if each.domain in spellings), default=0)
+
+
+def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
+    return model if opset_of(model) >= OPSET else version_converter.convert_version(model, OPSET)
+
+
+def with_any_batch(original: onnx.ModelProto) -> onnx.ModelProto:
+    """An export for one image has a 1 baked into the target of each Reshape and Resize."""
+    model = _copy(original)
+    graph = model.graph
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    of_the_image = {graph.input[0].name}
+    nodes = list(graph.node)
+    del graph.node[:]
+    for node in nodes:
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            constants[node.output[0]] = node.attribute[0].t
+        elif node.op_type != "Shape" and of_the_image.intersection(_reads(node)):
+            of_the_image.update(node.output)
+            has_target = (node.op_type, len(node.input)) in (("Reshape", 2), ("Resize", 4))
+            if has_target and node.input[-1] in constants:
+                _free_target(graph, node, numpy_helper.to_array(constants[node.input[-1]]).tolist())
+        graph.node.append(node)
+    return model
+
+
+def _free_target(graph: onnx.GraphProto, node: onnx.NodeProto, target: list[int]) -> None:
+    if target[:1] != [1]:
+        return
+    name = node.input[-1] = f"{node.output[0]}/target"
+    if node.op_type == "Reshape":
+        # A 0 copies the real batch, unless the attribute allowzero makes it literal.
+        del node.attribute[:]
+        graph.initializer.append(numpy_helper.from_array(np.array([0, *target[1:]]), name))
+        return
+    graph.initializer.append(numpy_helper.from_array(np.array(target[1:]), f"{name}/rest"))
+    graph.node.append(helper.make_node("Shape", node.input[:1], [f"{name}/batch"], end=1))
+    graph.node.append(helper.make_node("Concat", [f"{name}/batch", f"{name}/rest"], [name], axis=0))
+
+
+def _reads(node: onnx.NodeProto) -> list[str]:
+    """The branches of an If or a Loop read tensors too."""
+    inner = (each for attribute in node.attribute for each in nodes_in(attribute.g))
+    return [name for each in (node, *inner) for name in each.input]
+
+
+def _copy(original: onnx.ModelProto) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    return model
