@@ -14,7 +14,7 @@ _GOLDEN_RATIO = 0.618034
 
 
 def annotate(photo: Path, result: Result) -> Image.Image:
-    picture = _upright_rgb(photo)
+    picture = upright_rgb(photo)
     draw = ImageDraw.Draw(picture)
     text_size = max(12, round(max(picture.size) / 40))
     font = ImageFont.load_default(text_size)
@@ -33,7 +33,7 @@ def annotate(photo: Path, result: Result) -> Image.Image:
     return picture
 
 
-def _upright_rgb(photo: Path) -> Image.Image:
+def upright_rgb(photo: Path) -> Image.Image:
     with Image.open(photo) as opened:
         upright = ImageOps.exif_transpose(opened)
     if upright.mode.startswith("I"):

@@ -64,7 +64,7 @@ def test_sixteen_clients_share_batches_and_get_their_solo_results(data, default)
 def test_the_same_crop_gets_the_unedited_network_s_top_class(data, default):
     weights = fetch(catalogue.CLASSIFIERS["resnet18"].weights)
     session = onnxruntime.InferenceSession(
-        resnet.build(weights, None).model.SerializeToString(), providers=["CPUExecutionProvider"]
+        resnet.build(weights).model.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     for path in sorted((data / "coco/images").iterdir())[:30]:
         # At the network's size already, so that no resize comes between the two.
@@ -93,6 +93,10 @@ def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, plain_map, tmp
             zip(coco.photos, pool.map(served.predict, coco.photos.values()), strict=True)
         )
         dims = served.triton.get_model_config("closeup_detector").config.input[0].dims
+        flags = ["--url", served.server.grpc_url, "--config", config_file, "--out", tmp_path]
+        truth = [data / "coco/images", "--coco", data / "coco/instances.json"]
+        assert run(list(map(str, ["eval", *truth, *flags]))) == 0
+        assert run(list(map(str, ["check", data / "dog.jpg", *flags]))) == 0
 
     ours = coco.mean_average_precision(
         {key: [(o.box, o.score, o.class_id) for o in each.objects] for key, each in results.items()}
@@ -100,6 +104,8 @@ def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, plain_map, tmp
     assert (-1 in dims) == (padding == "least")
     assert plain_map == pytest.approx(31.0, abs=0.1)
     assert ours == pytest.approx(plain_map, abs=0.5)
+    evaluated = json.loads((tmp_path / "detector.json").read_text())
+    assert evaluated["mAP"] == pytest.approx(ours, abs=0.01)
 
 
 @pytest.mark.usefixtures("_yolox_unreachable")

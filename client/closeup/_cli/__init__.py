@@ -7,8 +7,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from closeup._cli import arguments, server
+from closeup._cli import arguments, server, tools
 from closeup._errors import CloseupError
+
+_TOOLS = {"init": tools.init, "check": tools.check, "eval": tools.evaluate}
 
 log = logging.getLogger("closeup")
 
@@ -34,6 +36,8 @@ def run(argv: Sequence[str]) -> int:
             from closeup._cli.predict import predict
 
             return predict(args)
+        if args.verb in _TOOLS:
+            return _TOOLS[args.verb](args)
         if args.verb == "bench":
             from closeup._cli.bench import bench
 

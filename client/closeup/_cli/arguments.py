@@ -1,11 +1,15 @@
 """The command line's verbs and flags."""
 
 import argparse
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
 _EXAMPLES = """examples:
   closeup predict photo.jpg --draw out/
+  closeup init detector.onnx classifier.onnx
+  closeup check photos/ --config closeup.toml
+  closeup eval photos/ --coco instances.json --config closeup.toml
   closeup serve --config closeup.toml
   closeup predict photos/ --url grpc://localhost:8001 --json
   closeup bench photos/ --concurrency 1,4,16
@@ -26,8 +30,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
-def _parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser(
+def _parser() -> ArgumentParser:
+    root = ArgumentParser(
         prog="closeup",
         description="Detect objects, then classify each one, with NVIDIA Triton.",
         epilog=_EXAMPLES,
@@ -36,69 +40,127 @@ def _parser() -> argparse.ArgumentParser:
     )
     verbs = root.add_subparsers(dest="verb", required=True, metavar="COMMAND")
 
-    def verb(name: str, summary: str) -> argparse.ArgumentParser:
+    def verb(name: str, summary: str) -> ArgumentParser:
         # An abbreviation that works today could break when a flag is added.
         return verbs.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    predict = verb("predict", "find and classify the objects in photos")
-    bench = verb("bench", "measure throughput and latency with NVIDIA's perf_analyzer")
-    for each in (predict, bench):
-        each.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a photo or a folder")
-        each.add_argument("--url", help="a running server; without it, one is started for this run")
-        each.add_argument("--model", metavar="NAME", help="the cascade at --url; default closeup")
-
-    predict.add_argument("--json", action="store_true", help="print a line of JSON for each photo")
-    predict.add_argument("--draw", type=Path, metavar="DIR", help="write annotated pictures there")
-
-    bench.add_argument(
-        "--concurrency",
-        type=_levels,
-        default="1,2,4,8,16",
-        metavar="LIST",
-        help="requests in flight, as a list or as START:END[:STEP]; default %(default)s",
+    verbs_with_a_cascade = (
+        _predict(verb("predict", "find and classify the objects in photos")),
+        _serve(verb("serve", "serve the cascade on this machine, over gRPC and HTTP")),
+        _build(verb("build", "write a Triton model repository")),
+        _check(verb("check", "compare the served cascade with a plain loop, stage by stage")),
+        _eval(verb("eval", "measure a detector's mAP or a classifier's accuracy")),
+        _bench(verb("bench", "measure throughput and latency with NVIDIA's perf_analyzer")),
     )
-    bench.add_argument(
-        "--requests",
-        type=_count,
-        default=100,
-        metavar="N",
-        help="the fewest to measure at each concurrency; default %(default)s",
-    )
-    bench.add_argument(
-        "--out",
-        type=Path,
-        default="closeup-bench",
-        metavar="DIR",
-        help="for bench.json and bench.png; default %(default)s",
-    )
-    bench.add_argument(
-        "--print-command",
-        action="store_true",
-        help="only write perf_analyzer's input.json there, and print how to run it",
-    )
-
-    serve = verb("serve", "serve the cascade on this machine, over gRPC and HTTP")
-    for name, port in (("http", 8000), ("grpc", 8001), ("metrics", 8002)):
-        serve.add_argument(
-            f"--{name}-port",
-            type=_port,
-            default=port,
-            metavar="N",
-            help="default %(default)s; 0 picks a free one",
-        )
-
-    build = verb("build", "write a Triton model repository")
-    build.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write it")
-    build.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="default cpu")
-
-    for each in (predict, bench, serve, build):
+    for each in verbs_with_a_cascade:
         each.add_argument(
             "--config",
             type=Path,
             metavar="FILE",
             help="a closeup.toml; without it, YOLOX-Nano and ResNet-18",
         )
+    _init(verb("init", "write a closeup.toml for your own ONNX files"))
     return root
+
+
+def _predict(verb: ArgumentParser) -> ArgumentParser:
+    _add_photos(verb)
+    _add_server(verb, any_model=True)
+    verb.add_argument("--json", action="store_true", help="print a line of JSON for each photo")
+    verb.add_argument("--draw", type=Path, metavar="DIR", help="write annotated pictures there")
+    return verb
+
+
+def _serve(verb: ArgumentParser) -> ArgumentParser:
+    for name, port in (("http", 8000), ("grpc", 8001), ("metrics", 8002)):
+        verb.add_argument(
+            f"--{name}-port",
+            type=_port,
+            default=port,
+            metavar="N",
+            help="default %(default)s; 0 picks a free one",
+        )
+    return verb
+
+
+def _build(verb: ArgumentParser) -> ArgumentParser:
+    verb.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write it")
+    verb.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="default cpu")
+    return verb
+
+
+def _check(verb: ArgumentParser) -> ArgumentParser:
+    _add_photos(verb)
+    _add_server(verb, any_model=False)
+    _add_out(verb, "closeup-check", "the sheets of crops")
+    return verb
+
+
+def _eval(verb: ArgumentParser) -> ArgumentParser:
+    verb.add_argument("photos", type=Path, metavar="FOLDER", help="the labelled photos")
+    truth = verb.add_mutually_exclusive_group(required=True)
+    truth.add_argument("--coco", type=Path, metavar="FILE", help="their boxes, as COCO's JSON")
+    truth.add_argument("--yolo", type=Path, metavar="DIR", help="their boxes, as YOLO text files")
+    truth.add_argument(
+        "--classifier",
+        nargs="?",
+        const="",
+        metavar="NAME",
+        help="FOLDER holds a folder of crops for each class of this classifier, or of the only one",
+    )
+    _add_server(verb, any_model=False)
+    _add_out(verb, "closeup-eval", "the figures and the confusion matrix")
+    return verb
+
+
+def _bench(verb: ArgumentParser) -> ArgumentParser:
+    _add_photos(verb)
+    _add_server(verb, any_model=True)
+    verb.add_argument(
+        "--concurrency",
+        type=_levels,
+        default="1,2,4,8,16",
+        metavar="LIST",
+        help="requests in flight, as a list or as START:END[:STEP]; default %(default)s",
+    )
+    verb.add_argument(
+        "--requests",
+        type=_count,
+        default=100,
+        metavar="N",
+        help="the fewest to measure at each concurrency; default %(default)s",
+    )
+    _add_out(verb, "closeup-bench", "bench.json and bench.png")
+    verb.add_argument(
+        "--print-command",
+        action="store_true",
+        help="only write perf_analyzer's input.json there, and print how to run it",
+    )
+    return verb
+
+
+def _init(verb: ArgumentParser) -> None:
+    verb.add_argument("detector", type=Path, metavar="DETECTOR.onnx")
+    verb.add_argument("classifiers", nargs="*", type=Path, metavar="CLASSIFIER.onnx")
+    verb.add_argument(
+        "--out", type=Path, default="closeup.toml", metavar="FILE", help="default %(default)s"
+    )
+
+
+def _add_photos(verb: ArgumentParser) -> None:
+    verb.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a photo or a folder")
+
+
+def _add_server(verb: ArgumentParser, any_model: bool) -> None:
+    verb.add_argument("--url", help="a running server; without it, one is started for this run")
+    if any_model:
+        verb.add_argument("--model", metavar="NAME", help="the cascade at --url; default closeup")
+
+
+def _add_out(verb: ArgumentParser, default: str, content: str) -> None:
+    verb.add_argument(
+        "--out", type=Path, default=default, metavar="DIR", help=f"for {content}; default {default}"
+    )
 
 
 def _port(text: str) -> int:

@@ -1,0 +1,1 @@
+"""`closeup eval`: the served cascade's accuracy on labelled photos."""
