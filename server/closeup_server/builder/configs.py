@@ -1,7 +1,7 @@
 """The committed configs, parsed with Triton's schema and patched for one cascade."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from google.protobuf import text_format
@@ -76,10 +76,13 @@ class Configs:
         if execution.accelerator:
             accelerators = model.config.optimization.execution_accelerators
             accelerators.cpu_execution_accelerator.add(name=execution.accelerator)
+        stage = self._sizing.classifier
         if execution.precision != "fp32":
+            # A batch takes half the time, so what each one costs around the network counts double.
+            stage = replace(stage, max_batch_size=min(2 * stage.max_batch_size, 16))
             # For our backend and for `closeup bench`. The native backend has no such setting.
             _set(model, precision=execution.precision)
-        return self._onnx(model, self._sizing.classifier, classifier)
+        return self._onnx(model, stage, classifier)
 
     def _clone(self, source: str, classifier: str = "") -> Model:
         config = read(source)

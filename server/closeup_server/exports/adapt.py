@@ -80,7 +80,10 @@ def _with_our_input(export: Export, inner: onnx.ModelProto, size_hw: Size) -> on
         image = graph.op("Transpose", image, perm=[0, 2, 3, 1])
     if inner.graph.input[0].type.tensor_type.elem_type in _BYTES:
         image = graph.op("Round", image)
-    return graph.as_network(graph.run(Network(inner, size_hw, ()), image), ()).model
+    output = graph.run(Network(inner, size_hw, ()), image)
+    # ONNX Runtime would warn of each one that our edits have left behind.
+    graph.drop_unused_constants()
+    return graph.as_network(output, ()).model
 
 
 def _batch_matches(model: onnx.ModelProto, size_hw: Size, images: Array, alone: Array) -> bool:
