@@ -34,8 +34,12 @@ def annotate(photo: Path, result: Result) -> Image.Image:
 
 
 def upright_rgb(photo: Path) -> Image.Image:
-    with Image.open(photo) as opened:
-        upright = ImageOps.exif_transpose(opened)
+    """Raises OSError for a file that can't be read."""
+    try:
+        with Image.open(photo) as opened:
+            upright = ImageOps.exif_transpose(opened)
+    except (SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise OSError(error) from error
     if upright.mode.startswith("I"):
         # Pillow would clip 16-bit grey to white rather than scale it.
         upright = upright.convert("I").point(lambda value: value / 257)

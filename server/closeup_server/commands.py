@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from closeup import Client
 from closeup_server import config, folders
 from closeup_server.builder import plan, store
 from closeup_server.cores import usable_cores
@@ -13,6 +14,8 @@ from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.embedded.server import EmbeddedServer
 from closeup_server.errors import StartError
 from closeup_server.sizing import Device, size_for
+
+_ANY_PHOTO = folders.MODEL_REPOSITORY / "closeup_preprocess/warmup/gradient.jpg"
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +48,13 @@ def embedded_server(config_file: Path | None, ports: Ports | None = None) -> Emb
 def serving(cascade: plan.Plan, url: str | None) -> Iterator[str]:
     """`url` if there is one, and otherwise that of a server started for this run."""
     if url is not None:
+        with Client(url, model=cascade.name) as client:
+            if client.predict(_ANY_PHOTO).build != cascade.digest()[:8]:
+                log.warning(
+                    "The server at %s was built from other weights or settings than --config "
+                    "gives, or by another version of Closeup.",
+                    url,
+                )
         yield url
         return
     with _embedded(cascade, None) as server:

@@ -144,7 +144,10 @@ def _describe(problem: Any) -> str:
         message = "a name may hold only a-z, 0-9 and _"
     elif problem["type"] == "less_than_equal" and key in ("mean", "std"):
         location.pop()
-        message = "is for pixels scaled to 0-1; divide each value by 255"
+        message = (
+            "is for pixels scaled to 0-1; divide each value by 255, in both mean and std "
+            "(a std of 1 becomes 0.00392157)"
+        )
     elif key in ("mean", "std", "region") and problem["type"] in ("missing", "too_long"):
         location, message = location[:depth], f"must have {4 if key == 'region' else 3} numbers"
     else:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from closeup import CloseupError
 from closeup_server.classifiers import onnx_file
+from closeup_server.classifiers.source import Source
 from closeup_server.detectors import recognition
 from closeup_server.exports import export
 from closeup_server.exports.export import Export
@@ -80,18 +81,7 @@ def _classifier(file: Export, name: str, folder: Path) -> Iterator[str]:
         yield _ask("output_name", first, f"one of {', '.join(map(_toml, file.outputs))}.")
     yield from _size(file, "classifier")
     yield _labels(known.labels, source.count, "imagenet" if source.count == 1000 else "labels.txt")
-    if known.mean and known.std:
-        yield _setting("mean", known.mean, "As in Ultralytics' training.")
-        yield _setting("std", known.std)
-        yield _setting("color_order", known.color_order)
-        yield _setting("interpolation", known.interpolation)
-    else:
-        yield _ask("mean", [0.485, 0.456, 0.406], "as in training, for pixels scaled to 0-1.")
-        yield _ask("std", [0.229, 0.224, 0.225], "likewise. These two examples are ImageNet's.")
-        yield _ask("color_order", "rgb", 'or "bgr", if training used OpenCV\'s order.')
-        yield _ask(
-            "interpolation", "bilinear", 'or "bicubic", as in Pillow; OpenCV\'s is "linear".'
-        )
+    yield from _preprocessing(source)
     if source.values in ("distribution", "independent"):
         yield _setting("output", "probabilities", "The network ends in its own activation.")
     elif source.values == "logits" and source.count > 1:
@@ -105,6 +95,20 @@ def _classifier(file: Export, name: str, folder: Path) -> Iterator[str]:
     yield _example("resize", "pad", 'Keeps the proportions. The default is "stretch".')
     yield _example("top_k", 3)
     yield _example("min_score", 0.5, "Below it there is no answer.")
+
+
+def _preprocessing(source: Source) -> Iterator[str]:
+    known = source.training
+    if known.mean and known.std:
+        yield _setting("mean", known.mean, "As in Ultralytics' training.")
+        yield _setting("std", known.std)
+    elif not source.takes_bytes:
+        yield _ask("mean", [0.485, 0.456, 0.406], "as in training, for pixels scaled to 0-1.")
+        yield _ask("std", [0.229, 0.224, 0.225], "likewise. These two examples are ImageNet's.")
+    if not known.color_order:
+        yield _ask("color_order", "rgb", 'or "bgr", if training used OpenCV\'s order.')
+    if not known.interpolation:
+        yield _ask("interpolation", "bilinear", 'or "bicubic"; OpenCV\'s resize is "linear".')
 
 
 def _trial_size(file: Export, role: str) -> tuple[int, int]:

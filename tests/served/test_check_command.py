@@ -17,9 +17,9 @@ def check(tmp_path, monkeypatch, capsys):
     photo = photos.painted((1280, 721), red=(100, 200, 400, 460), blue=(700, 50, 900, 300))
     (tmp_path / "a.png").write_bytes(photo)
 
-    def check(served, config_file, photo="a.png"):
+    def check(served, config_file):
         status = run(
-            ["check", photo, "--config", str(config_file), "--url", served.server.grpc_url]
+            ["check", "a.png", "--config", str(config_file), "--url", served.server.grpc_url]
         )
         return status, re.findall(r"(?m)^(.+?)  .* MISMATCH$", capsys.readouterr().out)
 
@@ -50,12 +50,14 @@ def test_it_passes_and_shows_the_crops(check, paint, paint_config, caplog):
         ("family", "min_score = 0.8\nfamily", ["boxes"]),
     ],
 )
-def test_a_server_that_differs_from_the_configuration(check, paint, tmp_path, old, new, stages):
+def test_a_server_that_differs_from_its_file(check, paint, tmp_path, caplog, old, new, stages):
     assert check(paint, changed(tmp_path, old, new)) == (1, stages)
+    assert "other weights or settings" in caplog.text
 
 
-def test_a_swapped_colour_order_in_dali(check, patient, tmp_path):
+def test_a_swapped_colour_order_in_dali(check, patient, tmp_path, caplog):
     assert check(patient, cascades.write_config(tmp_path)) == (0, [])
+    assert "other weights or settings" not in caplog.text
     assert check(patient, changed(tmp_path, '"rgb"', '"bgr"')) == (
         1,
         ["green: crops", "red: crops"],
@@ -74,6 +76,8 @@ def test_a_letterbox_shifted_by_one_pixel(check, tmp_path):
         assert check(served, config_file) == (1, ["detector's input", "boxes"])
 
 
-def test_photos_with_no_objects_prove_nothing(check, paint, paint_config, tmp_path):
+def test_photos_with_no_objects_prove_nothing(paint, paint_config, tmp_path, capsys):
     (tmp_path / "grey.png").write_bytes(photos.painted((64, 64)))
-    assert check(paint, paint_config, "grey.png") == (1, [])
+    flags = ["--config", paint_config, "--url", paint.server.grpc_url, "--out", tmp_path]
+    assert run(list(map(str, ["check", tmp_path, *flags]))) == 1
+    assert "proves nothing" in capsys.readouterr().out

@@ -36,7 +36,7 @@ EXPECTED = {"red": 100, "green": 0, "blue": 30}
 
 
 def test_coco_categories_are_matched_by_name(evaluate, caplog):
-    boxes = [("a", 7, 80, 40, 80, 40), ("b", 7, 80, 40, 80, 40), ("a", 0, 0, 0, 32, 20)]
+    boxes = [("a", 7, 80, 40, 80, 40), ("b", 7, 160, 80, 160, 80), ("a", 0, 0, 0, 32, 20)]
     boxes += [("b", 3, 9, 9, 9, 9), ("b", 4, 1, 1, 5, 5)]
     names = {7: "Red", 0: "blue", 3: "green", 4: "zebra"}
     files = {"a": "day\\a.png", "b": "b.png", "c": "not here.png"}
@@ -45,6 +45,8 @@ def test_coco_categories_are_matched_by_name(evaluate, caplog):
         "categories": [{"id": key, "name": name} for key, name in names.items()],
         "annotations": [{"image_id": x, "category_id": y, "bbox": box} for x, y, *box in boxes],
     }
+    # This one was labelled at twice its size.
+    coco["images"][1] |= {"width": 640, "height": 320}
     Path("truth.json").write_text(json.dumps(coco), "utf-8-sig")
     assert evaluate("images", "--coco", "truth.json") == 0
     assert figures()["classes"] == pytest.approx(EXPECTED)
@@ -109,6 +111,18 @@ def test_a_folder_may_be_named_by_any_part_of_a_label(tmp_path, name):
     (tmp_path / name / "a.jpg").touch()
     labels = ["n01440764 tench, Tinca tinca", "n01443537 goldfish, Carassius auratus"]
     assert list(classification.true_classes(tmp_path, labels).values()) == [1]
+
+
+def test_with_one_label_other_folders_must_get_no_answer(tmp_path):
+    for name in ("0", "helmet"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.jpg").touch()
+    assert list(classification.true_classes(tmp_path, ["Helmet"]).values()) == [None, 0]
+    confusion = Confusion.of(Counter({(0, 0): 2, (None, None): 3, (None, 0): 1}), ["Helmet"])
+    assert (confusion.rows, confusion.counts.tolist()) == (
+        ["Helmet", "(no answer)"],
+        [[2, 0], [1, 3]],
+    )
 
 
 def test_labels_stay_text_in_the_csv_and_the_plot(tmp_path):

@@ -81,8 +81,17 @@ def test_an_output_that_contradicts_the_network_or_is_unclear(path, last, output
         cascades.plan_of(configure(path, STATED + output))
 
 
-def test_one_logit_needs_a_sigmoid(path):
-    body = "output = ReduceMean <axes = [1, 2, 3], keepdims = 0> (images)"
+def test_scores_as_integers_are_refused(path):
+    body = "m = GlobalAveragePool(images)  output = Cast <to = 2> (m)"
+    networks.save(path, [1, 3, 8, 8], body, ["uint8[] output"])
+    with pytest.raises(CloseupError, match="holds integers"):
+        cascades.plan_of(configure(path, STATED))
+
+
+# The second mixes a batch's images, so it is served unbatched.
+@pytest.mark.parametrize("axes", [[1, 2, 3], [0, 1, 2, 3]])
+def test_one_logit_needs_a_sigmoid(path, axes):
+    body = f"mean = ReduceMean <axes = {axes}> (images)  output = Squeeze <axes = [1, 2, 3]> (mean)"
     networks.save(path, [1, 3, 8, 8], body)
     keys = 'labels = ["helmet"]\nmean = 0\nstd = 1\n'
     with pytest.raises(CloseupError, match="a softmax would always make 1"):
@@ -105,7 +114,7 @@ def test_a_grey_network_that_takes_bytes(path):
     model = onnx.load(networks.save(path, ["n", 8, 8, 1], body))
     model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
     onnx.save(model, path)
-    _, values = classify(path, 'mean = 0\nstd = 0.00392157\noutput = "features"')
+    _, values = classify(path, 'color_order = "bgr"\noutput = "features"')
     assert values == [cv2.cvtColor(ORANGE, cv2.COLOR_RGB2GRAY)[0, 0]]
 
 

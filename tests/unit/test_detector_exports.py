@@ -90,6 +90,24 @@ def test_fp16_with_unsorted_nodes(path):
     np.testing.assert_allclose(outputs["SCORES"], expected["SCORES"], atol=2e-3)
 
 
+def test_a_detector_that_takes_bytes_gets_them_unscaled(path):
+    model = onnx.load(networks.paint_detector(path, "yolov8", (320, 320)))
+    scaling = onnx.helper.make_node("DequantizeLinear", ["pixels", "step"], ["images"])
+    model.graph.node.insert(0, scaling)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(1 / 255, "f"), "step"))
+    model.graph.input[0].name = "pixels"
+    model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    onnx.save(model, path)
+    assert_finds_the_paint(configure(path, f"labels = {networks.PAINT_LABELS}"))
+
+
+def test_two_classes_of_one_name_do_not_suppress_each_other(path):
+    networks.scripted_detector(path, [(9, 19, 40, 40, 0.9, 0), (9, 19, 40, 40, 0.8, 1)])
+    plan = cascades.plan_of(configure(path, "labels = ['car', 'car', 'a', 'b']"))
+    found = PlainDetector(plan.detector).detect(np.zeros((64, 64, 3), np.uint8), (64, 64))
+    assert [each.class_id for each in found] == [0, 1]
+
+
 def test_weights_in_an_external_file(path):
     model = onnx.load(networks.paint_detector(path, "yolov8", (320, 320)))
     onnx.helper.set_model_props(model, {"names": str(NAMES)})
@@ -155,6 +173,9 @@ AS_CENTRES = np.tile([0.5, 0.5, 0.1, 0.1, 0.9, 0], (1, 300, 1))
         ([PIXELS[..., :57]], {}, r"gives \[1, 300, 57\]"),
         ([np.zeros((1, 116, CELLS)), np.zeros((1, 32, 24, 24))], {}, r"'out_1' \[1, 32, 24, 24\]"),
         ([AS_CENTRES], {}, r"gives \[1, 300, 6\]"),
+        ([np.full((1, 84, CELLS), 0.5)], {}, "boxes in pixels"),
+        ([np.full((1, 3 * CELLS, 85), 0.5)], {}, "boxes in pixels"),
+        ([np.tile([9, 9, 50, 50, 0.9, 7], (1, 3 * CELLS, 1))], {}, r"gives \[1, 567, 6\]"),
         ([np.zeros((1, 300, 6))], {"head": "RTDETRDecoder"}, "is an RT-DETR"),
         ([np.zeros((1, 85, 22, 22))], {}, r"(?s)\[1, 85, 22, 22\].*yolov8 +\[4 \+ classes"),
         ([np.zeros((5, 7))], {}, "no batch axis"),

@@ -138,6 +138,12 @@ def _labels(table: str, config: ClassifierConfig, source: Source, folder: Path) 
 
 
 def _normalisation(table: str, config: ClassifierConfig, source: Source) -> Normalisation:
+    # A grey network's luma is taken from RGB.
+    bgr = config.color_order == "bgr" and not source.is_grey
+    if source.takes_bytes:
+        if config.mean or config.std:
+            log.warning("%s.mean and std are unused, since its network takes bytes.", table)
+        return Normalisation(bgr=bgr)
     mean, std = config.mean or source.training.mean, config.std or source.training.std
     if mean is None or std is None:
         # A wrong guess here would cost accuracy without any error.
@@ -145,7 +151,7 @@ def _normalisation(table: str, config: ClassifierConfig, source: Source) -> Norm
             f"{source.weights} doesn't say how its pixels are normalised, so it needs "
             f"{table}.mean and std: the values that it was trained with, for pixels scaled to 0-1."
         )
-    return Normalisation(_for_bytes(mean), _for_bytes(std), bgr=config.color_order == "bgr")
+    return Normalisation(_for_bytes(mean), _for_bytes(std), bgr)
 
 
 def _resize(table: str, config: ClassifierConfig, training: Training) -> Resize:

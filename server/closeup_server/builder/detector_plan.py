@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from closeup_server.detectors import recognition
 from closeup_server.detectors.family import Family
 from closeup_server.errors import ConfigError, DownloadError
 from closeup_server.exports import export
-from closeup_server.graphs.graph import Network, Size
+from closeup_server.graphs.graph import Network, Normalisation, Size
 
 _SIZE_WITHOUT_A_GRAPH = (640, 640)
 
@@ -119,6 +119,8 @@ def _from_file(path: Path, config: DetectorConfig) -> Source:
     file = export.read(path)
     network = recognition.load(file, file.size_for("detector", config.size))
     family = recognition.family_of(file, network, config.family)
+    if file.takes_bytes:
+        family = replace(family, normalisation=Normalisation(bgr=family.normalisation.bgr))
 
     names, classes = file.metadata.labels, family.count_classes(network)
     if names and classes not in (None, len(names)) and config.labels is None:

@@ -25,8 +25,9 @@ class Plan:
     folds_normalisation: bool
 
     def digest(self) -> str:
-        """Of the weights and the settings, wherever the files lie."""
-        return hashlib.sha256(json.dumps(self, default=_content).encode()).hexdigest()
+        """Of the weights and the settings, wherever the files lie and whichever the device."""
+        parts = [self.name, self.detector, self.classifiers]
+        return hashlib.sha256(json.dumps(parts, default=_content).encode()).hexdigest()
 
 
 def make(config: Config, folder: Path, device: Device, *, allow_fallback: bool) -> Plan:

@@ -73,7 +73,7 @@ def _staged(plan: Plan, sizing: Sizing, parent: Path) -> Iterator[Path]:
 
 def _key(plan: Plan, sizing: Sizing) -> str:
     """Changes with the plan, the machine's size, and any code that shapes a repository."""
-    key = hashlib.sha256(f"{plan.digest()} {sizing}".encode())
+    key = hashlib.sha256(f"{plan.digest()} {plan.folds_normalisation} {sizing}".encode())
     for source in (
         folders.PACKAGE,
         folders.RUNTIME,

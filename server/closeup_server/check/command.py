@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 def check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
     """Returns the exit status."""
     out.mkdir(parents=True, exist_ok=True)
-    builds = set()
     with Client(url, model=plan.name) as client, closing(InnerModels(url, plan.name)) as inner:
         comparison = Comparison(plan, inner)
         for path in tqdm(spread(photos, _MOST_PHOTOS), unit=" photos", leave=False, disable=None):
@@ -33,12 +32,9 @@ def check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
             except (InvalidRequestError, OSError) as error:
                 log.warning("Leaving out %s: %s", printable(str(path)), error)
                 continue
-            builds.add(result.build)
             comparison.add(file, rgb, result)
-    if not builds:
+    if not comparison.rows()["decoding"].compared:
         raise CloseupError("The server accepts none of these photos.")
-    if builds != {plan.digest()[:8]}:
-        log.warning("The server was built from other weights or settings than this configuration.")
 
     for classifier in comparison.classifiers:
         if classifier.sheet.tiles:

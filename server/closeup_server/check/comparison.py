@@ -142,7 +142,8 @@ class ClassifierComparison:
                 expected = np.where(np.abs(seen.astype(float) - other) < 1, other, expected)
         self._crops.add(seen, expected)
         values = self._plain.values(tensor if seen.shape == expected.shape else expected)
-        self._values.differences.append(self._difference(found, values))
+        scale = 1 if self._plan.labels is None else max(values.max(), self._plan.min_score)
+        self._values.add(self._difference(found, values), float(scale))
         self.sheet.add(seen, found.label, found.classifications.get(self.name, []))
 
     def _difference(self, found: DetectedObject, plain: Array) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from closeup_server.graphs.graph import Network, Size
 @dataclass(frozen=True)
 class Found:
     box: Box
+    class_id: int
     label: str
     score: float
     min_score: float  # Its class's threshold.
@@ -102,13 +103,11 @@ class PlainDetector:
             is_wanted = plan.class_ids is None or class_id in plan.class_ids
             if not (is_wanted and score >= max(min_score - slack, 0.01)):
                 continue
-            new = Found(tuple(boxes[index]), plan.labels[class_id], score, min_score)
-            rivals = (x for x in kept if self._family.needs_nms and x.label == new.label)
+            new = Found(tuple(boxes[index]), class_id, plan.labels[class_id], score, min_score)
+            rivals = (x for x in kept if self._family.needs_nms and x.class_id == class_id)
             if all(overlap(each.box, new.box) <= plan.nms_iou for each in rivals):
                 kept.append(new)
-        placed = (
-            Found(self._on_photo(x.box, photo_hw), x.label, x.score, x.min_score) for x in kept
-        )
+        placed = (replace(x, box=self._on_photo(x.box, photo_hw)) for x in kept)
         return [x for x in placed if x.box[2] - x.box[0] >= 0.1 and x.box[3] - x.box[1] >= 0.1]
 
     def _on_photo(self, box: Box, photo_hw: Size) -> Box:

@@ -94,12 +94,21 @@ class Routes:
 
 @dataclass
 class Values:
-    """The largest difference for each crop. INT8 and BF16 are held to a mean, and more loosely."""
+    """The largest difference for each crop."""
 
     is_exact: bool
     differences: list[float] = field(default_factory=list)
+    scales: list[float] = field(default_factory=list)
+
+    def add(self, difference: float, scale: float) -> None:
+        self.differences.append(difference)
+        self.scales.append(scale)
 
     def row(self) -> Row:
-        kind, summary, limit = ("most", max, 0.005) if self.is_exact else ("mean", np.mean, 0.1)
-        figure = summary(self.differences or [0])
-        return Row(len(self.differences), f"{kind} {figure:.4f}", f"{limit}", bool(figure <= limit))
+        count = len(self.differences)
+        if self.is_exact:
+            most = max(self.differences, default=0)
+            return Row(count, f"most {most:.4f}", "0.005", most <= 0.005)
+        # Relative, or an unsure classifier's low scores would hide any fault.
+        share = sum(self.differences) / max(sum(self.scales), 0.5)
+        return Row(count, f"{share:.0%} of the top score", "25%", share <= 0.25)

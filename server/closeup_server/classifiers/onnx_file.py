@@ -30,15 +30,24 @@ def describe(table: str, export: Export, size_hw: Size, output_name: str | None)
             f"{export.path} gives {list(network.output_dims)} for an image, "
             "but a classifier gives [classes]."
         )
-    values = _values(network)
-    return Source(export.path, name, size_hw, lambda: network, count, values, training(export))
+    return Source(
+        weights=export.path,
+        output_name=name,
+        size_hw=size_hw,
+        load=lambda: network,
+        count=count,
+        values=_values(network),
+        training=_training(export),
+        is_grey=export.channels == 1,
+        takes_bytes=export.takes_bytes,
+    )
 
 
-def training(export: Export) -> Training:
+def _training(export: Export) -> Training:
     names = export.metadata.labels
     if export.metadata.task == "classify" and export.metadata.is_ultralytics:
         return Training(names, (0, 0, 0), (1, 1, 1), "rgb", "bilinear")
-    return Training(names)
+    return Training(names, color_order="rgb" if export.channels == 1 else None)
 
 
 def _chosen_output(table: str, export: Export, wanted: str | None) -> str:

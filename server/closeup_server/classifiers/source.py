@@ -32,3 +32,5 @@ class Source:
     count: int  # Of its values for one crop.
     values: Values
     training: Training
+    is_grey: bool = False
+    takes_bytes: bool = False

@@ -40,7 +40,8 @@ def _create(name: str, size_hw: list[int] | None, features: bool) -> Any:
 
 def _labels(model: Any) -> list[str] | None:
     if names := model.pretrained_cfg.get("label_names"):
-        return [str(name) for name in names]
+        by_id = {int(x): names[x] for x in names} if isinstance(names, dict) else None
+        return [str(by_id[n] if by_id else names[n]) for n in range(len(names))]
     if subset := infer_imagenet_subset(model):
         info = ImageNetInfo(subset)
         return [info.index_to_description(n).split(",")[0] for n in range(info.num_classes())]

@@ -3,20 +3,22 @@
 from dataclasses import replace
 
 from closeup_runtime.tensors import Array
-from closeup_server.detectors import yolov5, yolov8
-from closeup_server.detectors.family import Boxes, are_scores
+from closeup_server.detectors import yolov8
+from closeup_server.detectors.family import Boxes, are_pixels, are_scores, cell_counts
 from closeup_server.graphs.graph import Graph, Network, Size
 from closeup_server.graphs.nms import Detections
 
+_USUAL_ROWS = 300
+
 
 def _fits(network: Network) -> bool:
-    # A YOLOv5 of one class has six columns too, and the last may round to 1.
-    if network.output_dims[1:] != (6,) or yolov5.FAMILY.fits(network):
+    if network.output_dims[1:] != (6,):
         return False
-    rows = network.samples[0]
-    # RT-DETR has this shape too, but gives centres and sizes as fractions of the image.
-    in_fractions = rows[:, 4].any() and abs(rows[:, :4]).max() < 2
-    return bool(not in_fractions and are_scores(rows[:, 4]) and (rows[:, 5] % 1 == 0).all())
+    rows, cells = network.samples[0], cell_counts(network.size_hw)
+    # A row for each cell or anchor still needs NMS: a YOLO of one class, or DeepStream's export.
+    if len(rows) > _USUAL_ROWS and (len(rows) in cells or len(rows) / 3 in cells):
+        return False
+    return are_pixels(rows[:, :4]) and are_scores(rows[:, 4]) and not (rows[:, 5] % 1).any()
 
 
 def _decode(graph: Graph, output: str, network: Network) -> Detections:
@@ -31,7 +33,7 @@ def _decode_plainly(rows: Array, _size_hw: Size) -> Boxes:
 FAMILY = replace(
     yolov8.FAMILY,
     names=("yolo26", "yolov10", "yolov8", "yolo11", "yolov5"),
-    layout="[boxes, 6], each x1, y1, x2, y2, score, class",
+    layout="[finished boxes, 6], each x1, y1, x2, y2, score, class",
     fits=_fits,
     count_classes=lambda _network: None,
     decode=_decode,

@@ -61,6 +61,11 @@ def are_scores(values: Array) -> bool:
     return not ((values < -0.02) | (values > 1.02)).any()
 
 
+def are_pixels(boxes: Array) -> bool:
+    """RT-DETR, and whatever went through TensorFlow, give fractions of the image instead."""
+    return not 0 < abs(boxes).max() < 2
+
+
 def corners(cxcywh: Array) -> Array:
     xyxy: Array = cxcywh[:, [0, 1, 0, 1]] + cxcywh[:, [2, 3, 2, 3]] * [-0.5, -0.5, 0.5, 0.5]
     return xyxy

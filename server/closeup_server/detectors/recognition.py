@@ -68,5 +68,6 @@ def _supported() -> str:
     layouts = "".join(f"\n  {each.name:<7} {each.layout}" for each in FAMILIES)
     return (
         "Closeup can't read that as boxes. Pose and segmentation models are not supported. "
-        f"A detector has one output, with scores from 0 to 1, in one of these layouts:{layouts}"
+        "A detector has one output, with boxes in pixels and scores from 0 to 1, "
+        f"in one of these layouts:{layouts}"
     )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from closeup_runtime.tensors import Array
 from closeup_server.detectors import yolov8
-from closeup_server.detectors.family import Boxes, are_scores, cell_counts, corners
+from closeup_server.detectors.family import Boxes, are_pixels, are_scores, cell_counts, corners
 from closeup_server.graphs.graph import Graph, Network, Size
 from closeup_server.graphs.nms import Candidates
 
@@ -12,7 +12,8 @@ from closeup_server.graphs.nms import Candidates
 def _fits(network: Network) -> bool:
     match network.output_dims:
         case (rows, columns) if rows / 3 in cell_counts(network.size_hw):
-            return columns > 5 and are_scores(network.samples[0, :, 4:])
+            sample = network.samples[0]
+            return columns > 5 and are_pixels(sample[:, :4]) and are_scores(sample[:, 4:])
     return False
 
 

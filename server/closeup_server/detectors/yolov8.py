@@ -5,6 +5,7 @@ from closeup_server.detectors.family import (
     Boxes,
     Family,
     Letterbox,
+    are_pixels,
     are_scores,
     cell_counts,
     corners,
@@ -16,7 +17,8 @@ from closeup_server.graphs.nms import Candidates
 def _fits(network: Network) -> bool:
     match network.output_dims:
         case (rows, columns) if rows < columns or columns in cell_counts(network.size_hw):
-            return rows > 4 and are_scores(network.samples[0, 4:])
+            sample = network.samples[0]
+            return rows > 4 and are_pixels(sample[:4]) and are_scores(sample[4:])
     return False
 
 

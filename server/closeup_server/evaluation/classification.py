@@ -33,7 +33,7 @@ def choose(plan: Plan, name: str) -> tuple[str, list[str]]:
     return name, labelled[name]
 
 
-def true_classes(root: Path, labels: list[str]) -> dict[Path, int]:
+def true_classes(root: Path, labels: list[str]) -> dict[Path, int | None]:
     folders = (each for each in sorted(root.iterdir()) if each.is_dir() and each.name[0] != ".")
     classes = {
         photo: class_id
@@ -42,14 +42,16 @@ def true_classes(root: Path, labels: list[str]) -> dict[Path, int]:
         for class_id in [_class_of(folder, labels)]
         for photo in photos
     }
-    if not classes:
+    if not set(classes.values()) - {None}:
         raise CloseupError(
             f"{root} must hold a folder of crops for each class, named as its label."
         )
     return classes
 
 
-def _class_of(folder: Path, labels: list[str]) -> int:
+def _class_of(folder: Path, labels: list[str]) -> int | None:
+    """For a classifier of one label, any other folder holds crops that must get no answer."""
+
     def simple(name: str) -> str:
         return re.sub(r"[_/]", " ", folded(name))
 
@@ -62,7 +64,7 @@ def _class_of(folder: Path, labels: list[str]) -> int:
         [n for n, label in enumerate(labels) if label == folder.name],
         [n for n, label in enumerate(labels) if simple(label) == name],
         [n for n, label in enumerate(labels) if name in parts(label)],
-        [int(name)] if name.isdecimal() and int(name) < len(labels) else [],
+        [int(name)] if name.isdecimal() and int(name) < len(labels) != 1 else [],
     ):
         if len(matches) > 1:
             raise CloseupError(
@@ -70,10 +72,12 @@ def _class_of(folder: Path, labels: list[str]) -> int:
             )
         if matches:
             return matches[0]
+    if len(labels) == 1:
+        return None
     raise CloseupError(f"{folder} is not named as a class; {suggestion(folder.name, labels)}")
 
 
-def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int], out: Path) -> int:
+def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int | None], out: Path) -> int:
     """Returns the exit status, which is 1 if a crop was left out."""
     _, labels = choose(plan, name)
     with closing(InnerModels(url, plan.name)) as inner:

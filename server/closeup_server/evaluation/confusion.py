@@ -22,14 +22,12 @@ class Confusion:
     counts: Array
 
     @classmethod
-    def of(cls, pairs: Counter[tuple[int, int | None]], labels: list[str]) -> "Confusion":
+    def of(cls, pairs: Counter[tuple[int | None, int | None]], labels: list[str]) -> "Confusion":
         """`pairs` counts each true class with its answer, which is None below `min_score`."""
-        rows, given = sorted({true for true, _ in pairs}), {answer for _, answer in pairs}
-        columns = [
-            *rows,
-            *sorted(x for x in given.difference(rows) if x is not None),
-            *given & {None},
-        ]
+        in_order = [*range(len(labels)), None]
+        true, given = ({pair[side] for pair in pairs} for side in (0, 1))
+        rows = [each for each in in_order if each in true]
+        columns = rows + [each for each in in_order if each in given - true]
         counts = np.array([[pairs[row, column] for column in columns] for row in rows])
         names = [_NO_ANSWER if each is None else labels[each] for each in columns]
         return cls(names[: len(rows)], names, counts)

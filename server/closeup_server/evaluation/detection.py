@@ -2,7 +2,10 @@
 
 import io
 import json
+import logging
+import operator
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,12 +20,21 @@ from closeup_runtime.tensors import Array
 from closeup_server.builder.plan import Plan
 from closeup_server.evaluation import sending
 from closeup_server.evaluation.truth import Box, Truth
+from closeup_server.exports import adapt
 
 _SUMMARY = ("mAP", "AP50", "AP75", "mAP small", "mAP medium", "mAP large")
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(plan: Plan, url: str, truth: Truth, out: Path) -> int:
     """Returns the exit status, which is 1 if a photo was left out."""
+    source = plan.detector.source
+    if not source.family.needs_nms and adapt.has_nms(source.load()):
+        log.warning(
+            "%s drops the boxes below the score that it was exported with, which lowers its mAP.",
+            source.weights,
+        )
     with Client(url, model=plan.name) as client:
         # mAP is the area under the whole curve, so it needs the weak boxes too.
         predict = partial(client.predict, min_score=LOWEST_SCORE, classifiers=[])
@@ -52,10 +64,11 @@ def _measure(truth: Truth, results: dict[Path, Result], names: list[str]) -> dic
     ids = {name: number for number, name in enumerate(names)}
     labelled, found = [], []
     for image_id, (path, result) in enumerate(results.items()):
-        scale = (result.width, result.height) * 2 if truth.in_fractions else (1,) * 4
+        across, down = truth.scale(path, result.width, result.height)
         for box in truth.boxes[path]:
-            xywh = tuple(value * factor for value, factor in zip(box.xywh, scale, strict=True))
-            labelled.append(_record(image_id, ids, Box(box.label, xywh, box.is_crowd, box.area)))
+            xywh = tuple(map(operator.mul, box.xywh, (across, down) * 2))
+            area = box.area and box.area * across * down
+            labelled.append(_record(image_id, ids, replace(box, xywh=xywh, area=area)))
         for each in result.objects:
             x1, y1, x2, y2 = each.box
             box = Box(each.label, (x1, y1, x2 - x1, y2 - y1))

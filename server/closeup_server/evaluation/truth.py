@@ -26,7 +26,19 @@ class Box:
 @dataclass(frozen=True)
 class Truth:
     boxes: dict[Path, list[Box]]
-    in_fractions: bool
+    # The width and height that a photo's boxes refer to, where that is known. None is fractions.
+    sizes: dict[Path, tuple[float, float]] | None
+
+    def scale(self, photo: Path, width: int, height: int) -> tuple[float, float]:
+        """From the labels to the photo, which may have been resized since."""
+        if self.sizes is None:
+            return width, height
+        then = self.sizes.get(photo, (width, height))
+        scale = width / then[0], height / then[1]
+        if math.isclose(*scale, rel_tol=0.02):
+            return scale
+        log.warning("%s is %dx%d upright, but was labelled as %dx%d.", photo, width, height, *then)
+        return 1, 1
 
 
 class _Named(BaseModel):
@@ -37,6 +49,8 @@ class _Named(BaseModel):
 class _Image(BaseModel):
     id: int | str
     file_name: str
+    width: float | None = None
+    height: float | None = None
 
 
 class _Annotation(BaseModel):
@@ -85,7 +99,8 @@ def from_coco(file: Path, folder: Path, labels: list[str]) -> Truth:
             boxes[path].append(Box(served[folded(name)], each.bbox, each.iscrowd, each.area))
     if unknown:
         log.warning("Leaving out classes that the detector lacks: %s", ", ".join(sorted(unknown)))
-    return Truth(boxes, in_fractions=False)
+    sizes = {paths[x.id]: (x.width, x.height) for x in coco.images if x.width and x.height}
+    return Truth(boxes, sizes)
 
 
 def from_yolo(label_folder: Path, folder: Path, labels: list[str]) -> Truth:
@@ -97,7 +112,7 @@ def from_yolo(label_folder: Path, folder: Path, labels: list[str]) -> Truth:
     if not any(file.is_file() for file in files.values()):
         raise CloseupError(f"No photo has a label file, such as {next(iter(files.values()))}.")
     boxes = {photo: _yolo_boxes(x, labels) if x.is_file() else [] for photo, x in files.items()}
-    return Truth(boxes, in_fractions=True)
+    return Truth(boxes, sizes=None)
 
 
 def _yolo_boxes(file: Path, labels: list[str]) -> list[Box]:

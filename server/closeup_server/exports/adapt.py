@@ -10,17 +10,21 @@ import onnx
 from closeup_runtime.tensors import Array
 from closeup_server.errors import BuildError
 from closeup_server.exports import edits, trials
-from closeup_server.exports.export import Export
+from closeup_server.exports.export import Export, is_integer
 from closeup_server.graphs.graph import Graph, Network, Size, nodes_in
 
 # BT.601, as in OpenCV and Pillow.
 _LUMA = np.array([0.299, 0.587, 0.114]).reshape(3, 1, 1)
-_BYTES = (onnx.TensorProto.UINT8, onnx.TensorProto.INT8)
 
 log = logging.getLogger(__name__)
 
 
 def to_network(export: Export, size_hw: Size, output: str) -> Network:
+    if any(each.name == output and is_integer(each) for each in export.model.graph.output):
+        raise BuildError(
+            f"The output {output!r} of {export.path} holds integers, whose scale is unknown. "
+            "Export it with scores as floats."
+        )
     images = np.random.default_rng(0).random((2, 3, *size_hw), np.float32)
     # Values of both usual ranges, so that the two outputs differ whichever the network expects.
     images[1] *= 255
@@ -40,7 +44,7 @@ def to_network(export: Export, size_hw: Size, output: str) -> Network:
     unbatched = Network(model, size_hw, alone.shape[1:], batches=False, samples=alone)
 
     # Noise holds no objects, so no trial could show that such an NMS skips an image.
-    if _has_nms(unbatched):
+    if has_nms(unbatched):
         return unbatched
     freed = _with_our_input(export, edits.with_any_batch(inner), size_hw)
     if _batch_matches(freed, size_hw, images, alone):
@@ -52,7 +56,7 @@ def warn_if_unbatched(path: Path, network: Network) -> None:
     if network.batches:
         return
     cause = "gives other results in a batch than alone"
-    if _has_nms(network):
+    if has_nms(network):
         cause = "has an NMS of its own, which exporters trace image by image"
     log.warning("%s %s, so it is served unbatched.", path, cause)
 
@@ -67,7 +71,7 @@ def at_size(network: Network, size_hw: Size) -> Network | None:
     return replace(network, size_hw=size_hw, output_dims=output.shape[1:], samples=output)
 
 
-def _has_nms(network: Network) -> bool:
+def has_nms(network: Network) -> bool:
     return any(node.op_type == "NonMaxSuppression" for node in nodes_in(network.model.graph))
 
 
@@ -78,7 +82,7 @@ def _with_our_input(export: Export, inner: onnx.ModelProto, size_hw: Size) -> on
         image = graph.op("ReduceSum", graph.op("Mul", image, _LUMA), [1])
     if export.channels_last:
         image = graph.op("Transpose", image, perm=[0, 2, 3, 1])
-    if inner.graph.input[0].type.tensor_type.elem_type in _BYTES:
+    if export.takes_bytes:
         image = graph.op("Round", image)
     output = graph.run(Network(inner, size_hw, ()), image)
     # ONNX Runtime would warn of each one that our edits have left behind.

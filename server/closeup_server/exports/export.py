@@ -26,6 +26,11 @@ class Export:
     sides: Dims  # Height and width.
 
     @property
+    def takes_bytes(self) -> bool:
+        """Such a network scales its pixels itself."""
+        return self.model.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.UINT8
+
+    @property
     def outputs(self) -> dict[str, Dims]:
         return {each.name: _dims(each) for each in self.model.graph.output}
 
@@ -52,6 +57,10 @@ class Export:
         return ", ".join(f"{name!r} {shown(dims)}" for name, dims in self.outputs.items())
 
 
+def is_integer(tensor: onnx.ValueInfoProto) -> bool:
+    return "INT" in onnx.TensorProto.DataType.Name(tensor.type.tensor_type.elem_type)
+
+
 def shown(dims: Dims) -> str:
     return f"[{', '.join('any' if dim is None else str(dim) for dim in dims)}]"
 
@@ -72,6 +81,8 @@ def read(path: Path) -> Export:
     if len(inputs) != 1:
         names = [each.name for each in inputs]
         raise BuildError(f"{path} has the inputs {names}; it must take an image and nothing else.")
+    if is_integer(inputs[0]) and inputs[0].type.tensor_type.elem_type != onnx.TensorProto.UINT8:
+        raise BuildError(f"{path} takes signed or wide integers. Export it for floats or UINT8.")
     del model.graph.input[:]
     model.graph.input.extend(inputs)
     model.ir_version = max(model.ir_version, 4)

@@ -117,7 +117,7 @@ class Graph:
         # Triton needs a dynamic batch axis even where the batch is always 1.
         # ONNX Runtime would see through a Reshape here, and infer the 1 again.
         ones = [1] * len(network.output_dims) if self.any_size else network.output_dims
-        shape = self.op("Concat", self.op("Shape", self.input, end=1), ones, axis=0)
+        shape = self.op("Concat", self.op("Shape", self.input, end=1), np.array(ones, int), axis=0)
         return self.op("Expand", output, shape)
 
     def output(
