@@ -7,6 +7,7 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from closeup import InvalidRequestError, UnavailableError
+from closeup_runtime.parameters import Options
 from support import photos
 from support.checks import assert_same, at_once
 
@@ -49,7 +50,7 @@ def test_the_error_names_the_cause(paint, kind):
 
 def test_without_the_front_door_garbage_fails_its_neighbour(patient):
     """The control for the next test: these two do land in one batch, and it does fail whole."""
-    options = json.dumps({"min_score": 0.3, "class_ids": None, "max_objects": 9, "classifiers": {}})
+    options = Options(0.3, {}, None, 9, {}).to_json()
 
     def send(file):
         encoded = np.frombuffer(file, np.uint8)

@@ -26,6 +26,12 @@ def models(yolox_file):
     return find
 
 
+@pytest.fixture(autouse=True)
+def _untuned(monkeypatch):
+    """Timing two forms of each classifier takes seconds, and test_trained.py covers it."""
+    monkeypatch.setattr("closeup_server.builder.tuning.fastest", lambda network, _stage: network)
+
+
 def serve(config_file):
     return cascades.serve(cascades.build(config_file, size_for("cpu", 1)))
 
@@ -44,7 +50,7 @@ def assert_serves_the_dog(served, config_file, data, score, box=(132, 218, 310, 
     (dog,) = (each for each in alone.objects if each.label == "dog")
     assert (dog.class_id, dog.score) == (16, pytest.approx(score, abs=0.03))
     assert dog.box == pytest.approx(box, abs=12)
-    assert check(served, config_file, data / "dog.jpg", others[0]) == 0
+    assert check(served, config_file, data / "dog.jpg") == 0
     return dog
 
 

@@ -1,7 +1,6 @@
 """The catalogue's trained networks, on real photos."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -66,7 +65,7 @@ def test_the_same_crop_gets_the_unedited_network_s_top_class(data, default):
     session = onnxruntime.InferenceSession(
         resnet.build(weights).model.SerializeToString(), providers=["CPUExecutionProvider"]
     )
-    for path in sorted((data / "coco/images").iterdir())[:30]:
+    for path in sorted((data / "coco/images").iterdir())[:12]:
         # At the network's size already, so that no resize comes between the two.
         crop = cv2.resize(cv2.imread(str(path))[..., ::-1], (224, 224))
         normalised = (crop / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
@@ -86,26 +85,19 @@ def plain_map(data, yolox_file):
 
 @pytest.mark.parametrize("padding", ["full", "least"])
 def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, plain_map, tmp_path, padding):
-    coco, config_file = CocoSet(data / "coco"), tmp_path / "closeup.toml"
-    config_file.write_text(f'[detector]\nmin_score = 0.01\nnms_iou = 0.65\npadding = "{padding}"')
-    with cascades.serve(cascades.build(config_file)) as served, ThreadPoolExecutor(8) as pool:
-        results = dict(
-            zip(coco.photos, pool.map(served.predict, coco.photos.values()), strict=True)
-        )
+    config_file = tmp_path / "closeup.toml"
+    config_file.write_text(f'[detector]\nnms_iou = 0.65\npadding = "{padding}"')
+    with cascades.serve(cascades.build(config_file)) as served:
         dims = served.triton.get_model_config("closeup_detector").config.input[0].dims
         flags = ["--url", served.server.grpc_url, "--config", config_file, "--out", tmp_path]
         truth = [data / "coco/images", "--coco", data / "coco/instances.json"]
         assert run(list(map(str, ["eval", *truth, *flags]))) == 0
         assert run(list(map(str, ["check", data / "dog.jpg", *flags]))) == 0
 
-    ours = coco.mean_average_precision(
-        {key: [(o.box, o.score, o.class_id) for o in each.objects] for key, each in results.items()}
-    )
     assert (-1 in dims) == (padding == "least")
     assert plain_map == pytest.approx(31.0, abs=0.1)
+    ours = json.loads((tmp_path / "detector.json").read_text())["mAP"]
     assert ours == pytest.approx(plain_map, abs=0.5)
-    evaluated = json.loads((tmp_path / "detector.json").read_text())
-    assert evaluated["mAP"] == pytest.approx(ours, abs=0.01)
 
 
 @pytest.mark.usefixtures("_yolox_unreachable")

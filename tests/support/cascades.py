@@ -1,6 +1,7 @@
 """Builds and serves cascades of generated networks."""
 
 import json
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -85,7 +86,14 @@ class Served:
 
     def counts(self, role):
         """Inferences, executions and failures so far in the model NAME_role."""
-        name = f"{self.server.model}_{role}"
+        # Triton counts a batch only after it has answered, so wait until the figures rest.
+        earlier, latest = None, self._counts(f"{self.server.model}_{role}")
+        while not np.array_equal(earlier, latest):
+            time.sleep(0.04)
+            earlier, latest = latest, self._counts(f"{self.server.model}_{role}")
+        return latest
+
+    def _counts(self, name):
         (stats,) = self.triton.get_inference_statistics(name).model_stats
         failures = stats.inference_stats.fail.count
         return np.array([stats.inference_count, stats.execution_count, failures])

@@ -140,9 +140,11 @@ def test_a_baked_batch_is_freed_from_resize_but_not_from_a_weight_s_reshape(path
         small = Resize <mode = "nearest"> (images, none, none, sizes)
         flat = Reshape(small, shape)
         scaled = Mul(flat, factors)
-        output = Sigmoid(scaled)
+        scores = Sigmoid(scaled)
+        output = Mul(scores, to_pixels)
     """
     constants = {"weights": np.full(252, 0.01), "none": np.empty(0), "sizes": [1, 3, 7, 12]}
+    constants["to_pixels"] = [[32.0]] * 4 + [[1.0]] * 8
     networks.save(path, [1, 3, 32, 32], body, shape=[1, 12, 21], **constants)
     plan = cascades.plan_of(configure(path, f"labels = {list('abcdefgh')}"))
     assert plan.detector.source.load().batches
