@@ -36,8 +36,9 @@ demo: demo-photos
 bench: $(BIN)/perf_analyzer demo-photos
 	$(BIN)/closeup bench "$(PHOTOS)" $(if $(CONFIG),--config "$(CONFIG)") --out build/bench
 
-test: lint $(BIN)/perf_analyzer
-	$(BIN)/pytest
+test: setup
+	$(MAKE) --jobs=2 --output-sync lint $(BIN)/perf_analyzer
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # Each model.py is a top-level module to Triton, so mypy takes them one by one.
 lint: setup
