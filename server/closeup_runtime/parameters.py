@@ -66,8 +66,8 @@ def parse(parameters: Mapping[str, object], settings: Settings) -> Options:
 
 
 def folded(name: str) -> str:
-    """The same for any letter case, and for either way of encoding an accent."""
-    return unicodedata.normalize("NFC", name.strip()).casefold()
+    """The same for any letter case, any kind of space, and either encoding of an accent."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 def _narrowed(served: list[int] | None, asked: list[int] | None) -> list[int] | None:

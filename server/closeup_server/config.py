@@ -123,6 +123,7 @@ def load(path: Path) -> Config:
         return Config.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         hint = ' Its curly quotes must be straight ones: "' if _CURLY_QUOTE.search(text) else ""
+        hint += " It holds a no-break space, which must be a plain one." if "\xa0" in text else ""
         raise ConfigError(f"{path} is not valid TOML: {error}.{hint}") from error
     except ValidationError as error:
         problems = dict.fromkeys(_describe(each) for each in error.errors())

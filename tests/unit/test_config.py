@@ -59,8 +59,10 @@ def test_a_label_file_that_does_not_name_each_id(tmp_path, name, text):
         labels.resolve(name, tmp_path)
 
 
-def test_a_class_is_found_in_any_case_and_either_encoding_of_an_accent():
-    assert labels.selection(["CAFE\u0301", "Tea "], ["tea", "juice", "Caf\u00e9"], "key") == [0, 2]
+def test_a_class_is_found_however_its_case_spaces_and_accents_were_typed():
+    assert labels.selection(
+        ["CAFE\u0301", "Mint tea "], ["mint\xa0tea", "juice", "Caf\u00e9"], "key"
+    ) == [0, 2]
 
 
 def test_a_classifier_cannot_wait_for_a_class_that_is_never_reported(tmp_path):
@@ -118,6 +120,7 @@ def test_the_documented_default_is_the_default(tmp_path):
         ("std =", 'resize = "crop"\nstd =', "resize: .*'stretch', 'pad' or 'center_crop'"),
         ("color_order", "colour_order", "did you mean 'color_order'"),
         ('"closeup"', "\u201ccloseup\u201d", "curly quotes must be straight"),
+        ("family = ", "family =\xa0", "no-break space"),
         ('"detector.onnx"', '"."', "is a folder"),
         ('"yolox"', '"yolo8"', "did you mean 'yolov8'"),
         ('"detector.onnx"', '"yolox_nano"', "not in the catalogue; did you mean 'yolox-nano'"),
