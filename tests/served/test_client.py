@@ -40,7 +40,7 @@ def test_other_inputs_say_what_is_taken(paint, image):
     [
         ({"min_score": 0.75}, ["red", "green"], False),
         ({"classes": "blue"}, ["blue"], False),
-        ({"classes": {"BLUE", "red"}}, ["red", "blue"], False),
+        ({"classes": ("BLUE", "red")}, ["red", "blue"], False),
         ({"classes": []}, [], False),
         ({"max_objects": 2}, ["red", "green"], True),
         ({"max_objects": 3}, ["red", "green", "blue"], False),

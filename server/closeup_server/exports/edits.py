@@ -53,7 +53,8 @@ def with_any_batch(original: onnx.ModelProto) -> onnx.ModelProto:
             if has_target and node.input[-1] in constants:
                 _free_target(graph, node, numpy_helper.to_array(constants[node.input[-1]]).tolist())
         graph.node.append(node)
-    return model
+    # Without the Constant nodes that held the old targets.
+    return only_output(model, graph.output[0].name)
 
 
 def _free_target(graph: onnx.GraphProto, node: onnx.NodeProto, target: list[int]) -> None:
