@@ -184,6 +184,20 @@ def test_a_failed_build_leaves_the_last_one_whole(config_file):
     assert not list(config_file.parent.glob(".*"))
 
 
+def test_an_interrupted_build_leaves_the_last_one_whole(config_file, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    out = cascades.build(config_file)
+    before = contents(out)
+    config_file.write_text(config_file.read_text().replace("family", "nms_iou = 0.9\nfamily"))
+    # By then the new detector has been written.
+    monkeypatch.setattr("closeup_server.builder.networks.classifier", interrupt)
+    assert run(["build", "--config", str(config_file), "--out", str(out)]) == 130
+    assert contents(out) == before
+    assert not list(config_file.parent.glob(".*"))
+
+
 @pytest.mark.parametrize("built_before", [False, True])
 def test_someone_else_s_files_are_never_replaced(config_file, built_before):
     out = config_file.with_name("repository")

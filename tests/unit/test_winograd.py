@@ -1,5 +1,7 @@
 """Convolutions in Winograd's form against ONNX Runtime's own."""
 
+import itertools
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -53,6 +55,15 @@ def test_it_equals_the_plain_convolution(size_hw, batch, bias):
 )
 def test_other_convolutions_are_left_alone(change):
     assert winograd.rewrite(two_layers(**{"size_hw": (28, 28), **change})) is None
+
+
+@pytest.mark.parametrize(("seconds", "convolutions"), [(0.8, 1), (1.0, 2)])
+def test_the_form_that_was_timed_faster_is_chosen(monkeypatch, seconds, convolutions):
+    # The rewritten form is timed first in each turn.
+    clock = itertools.cycle([seconds, 1.0])
+    monkeypatch.setattr(tuning._Trial, "seconds", lambda _: next(clock))
+    chosen = tuning.fastest(two_layers((28, 28)), Stage(2, 1, 1))
+    assert [node.op_type for node in chosen.model.graph.node].count("Conv") == convolutions
 
 
 def test_a_form_with_other_results_is_never_chosen(monkeypatch):
