@@ -48,7 +48,20 @@ def classifier_file(repository: Path) -> Path:
 @dataclass(frozen=True)
 class Running:
     client: Client
-    processes: list[psutil.Process]
+    server: EmbeddedServer
+
+    @property
+    def processes(self) -> list[psutil.Process]:
+        guardian = psutil.Process(self.server.pid)
+        return [guardian, *guardian.children(recursive=True)]
+
+    def gigabytes(self) -> tuple[float, float]:
+        """Of all memory, as PSS, in which a shared page counts once; and of that, in /dev/shm."""
+        regions = Path("/dev/shm").glob(f"{self.server.log_path.parent.name}_*")
+        shared = sum(path.stat().st_blocks * 512 for path in regions)
+        # PSS misses the pages of a region that are allocated, but not mapped at the moment.
+        private = sum(_private_bytes(each.pid) for each in self.processes)
+        return (private + shared) / 1e9, shared / 1e9
 
     def predict(self, file: bytes) -> list[Found]:
         return [
@@ -57,11 +70,15 @@ class Running:
         ]
 
 
+def _private_bytes(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return sum(1024 * int(x.split()[1]) for x in lines if x.startswith(("Pss_Anon", "Pss_File")))
+
+
 @contextmanager
 def serving(repository: Path) -> Iterator[Running]:
-    others = set(psutil.Process().children(recursive=True))
     with (
         EmbeddedServer(repository, "closeup") as server,
         Client(server.grpc_url, timeout=600) as client,
     ):
-        yield Running(client, list(set(psutil.Process().children(recursive=True)) - others))
+        yield Running(client, server)

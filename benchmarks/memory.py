@@ -18,5 +18,5 @@ def measure(repository: Path, photos: list[bytes], requests: int) -> dict[int, f
     with cascades.serving(repository) as running:
         for sent in range(step, requests + 1, step):
             turns.take(running.predict, list(itertools.islice(endless, step)), turns.CLIENTS)
-            gigabytes[sent] = sum(x.memory_full_info().pss for x in running.processes) / 1e9
+            gigabytes[sent] = running.gigabytes()[0]
     return gigabytes

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from benchmarks.peers.plain import CROP, SIDE
-from closeup_runtime.settings import MAX_OBJECTS
+from closeup_runtime.settings import Limits
 from closeup_server.graphs.graph import Graph
 
 CONFIG = """
@@ -38,10 +38,10 @@ def write(folder: Path) -> None:
 def _detector() -> onnx.ModelProto:
     """Finds 300 boxes in any photo; `max_objects` then chooses how many are classified."""
     rows = np.zeros((sum((SIDE // stride) ** 2 for stride in (8, 16, 32)), 85), np.float32)
-    boxes = rows[:MAX_OBJECTS]
+    boxes = rows[: Limits.objects]
     boxes[:, 1], boxes[:, 2:4], boxes[:, 5] = 6, np.log(_BOX_SIDE / 8), 1
     # In a random order, since the first of a row of cells lie at the photo's edge.
-    boxes[:, 4] = np.random.default_rng(0).uniform(0.5, 0.9, MAX_OBJECTS)
+    boxes[:, 4] = np.random.default_rng(0).uniform(0.5, 0.9, Limits.objects)
 
     graph = Graph((SIDE, SIDE))
     zero = graph.op("Mul", graph.op("Reshape", _corner(graph), [0, 1, 1]), 0.0)

@@ -33,15 +33,19 @@ class Workload:
 
 
 def large(source: Workload, count: int, loop: Loop) -> Workload:
-    """Enlarged to 12 MP, with a sensor's noise, so that the files are as heavy as a phone's."""
-    random, files = np.random.default_rng(0), []
-    for file in source.photos[:: max(len(source.photos) // count, 1)][:count]:
-        bgr = plain.decode(file)
-        scale = (_LARGE_PIXELS / bgr[..., 0].size) ** 0.5
-        enlarged = cv2.resize(bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
-        noise = random.integers(0, 10, (*enlarged.shape[:2], 1), np.uint8).repeat(3, axis=2)
-        files.append(_jpeg(cv2.add(enlarged, noise)))
-    return Workload.of(files, loop)
+    """Enlarged to 12 MP."""
+    chosen = source.photos[:: max(len(source.photos) // count, 1)][:count]
+    random = np.random.default_rng(0)
+    return Workload.of([enlarged(file, _LARGE_PIXELS, random) for file in chosen], loop)
+
+
+def enlarged(file: bytes, pixels: float, random: np.random.Generator) -> bytes:
+    """With a sensor's noise, so that the file is as heavy as a phone's."""
+    bgr = plain.decode(file)
+    scale = (pixels / bgr[..., 0].size) ** 0.5
+    larger = cv2.resize(bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
+    noise = random.integers(0, 10, (*larger.shape[:2], 1), np.uint8).repeat(3, axis=2)
+    return _jpeg(cv2.add(larger, noise))
 
 
 def crowds(source: Workload, count: int, loop: Loop) -> Workload:

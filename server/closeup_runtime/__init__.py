@@ -1,4 +1,5 @@
-"""What runs inside Triton's Python models. Not public.
+"""What runs inside Triton's Python models, and the supervisor beside them. Not public.
 
-The builder copies this package into each repository, so it may import NumPy and Pillow only.
+The builder copies this package into each repository, so it may import only NumPy and what the
+repository's requirements.txt names.
 """

@@ -8,11 +8,15 @@ from closeup_runtime.tensors import Array
 
 
 def to_photo(boxes_xyxy: Array, placement: Array, height: int, width: int) -> Array:
-    """Undoes the letterbox, clamps to the photo and rounds to a tenth of a pixel."""
+    """Undoes the letterbox."""
     top, left, placed_height, placed_width = placement.tolist()
     scale = np.array([width / placed_width, height / placed_height] * 2)
-    boxes = (boxes_xyxy - np.array([left, top] * 2)) * scale
-    rounded: Array = boxes.clip(0, [width, height] * 2).round(1)
+    return clamp((boxes_xyxy - np.array([left, top] * 2)) * scale, height, width)
+
+
+def clamp(boxes_xyxy: Array, height: int, width: int) -> Array:
+    """To the photo, and to a tenth of a pixel."""
+    rounded: Array = boxes_xyxy.clip(0, [width, height] * 2).round(1)
     return rounded
 
 

@@ -1,4 +1,4 @@
-"""The public result document. docs/api.md describes it."""
+"""The public result documents. docs/api.md describes them."""
 
 import json
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from closeup_runtime.parameters import Ranking
+from closeup_runtime.routing import NO_CLASS
 from closeup_runtime.settings import Settings
 from closeup_runtime.tensors import Array
 
@@ -15,13 +16,23 @@ Entry = dict[str, object]
 
 
 @dataclass
+class Answers:
+    """What the classifiers made of one object, by their names."""
+
+    classifications: dict[str, list[Entry]] = field(default_factory=dict)
+    features: dict[str, list[float]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def fields(self) -> Entry:
+        return {key: each for key, each in vars(self).items() if each or key == "classifications"}
+
+
+@dataclass
 class Detection:
     box_xyxy: list[float]
     class_id: int
     score: float
-    classifications: dict[str, list[Entry]] = field(default_factory=dict)
-    features: dict[str, list[float]] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)
+    answers: Answers = field(default_factory=Answers)
 
 
 def rank(scores: Array, labels: list[str], ranking: Ranking) -> list[Entry]:
@@ -46,22 +57,27 @@ def write(
         {
             "box": each.box_xyxy,
             **_entry(settings.labels, each.class_id, each.score),
-            "classifications": each.classifications,
-            **({"features": each.features} if each.features else {}),
-            **({"skipped": each.skipped} if each.skipped else {}),
+            **each.answers.fields(),
         }
         for each in detections
     ]
-    document = {
-        "format": FORMAT,
-        "build": settings.build,
-        "width": width,
-        "height": height,
-        "truncated": truncated,
-        "objects": objects,
-    }
+    return _text(settings, width=width, height=height, truncated=truncated, objects=objects)
+
+
+def write_crops(settings: Settings, answers: list[Answers]) -> str:
+    return _text(settings, crops=[each.fields() for each in answers])
+
+
+def count_objects(text: bytes) -> int:
+    """Without parsing it. No label or classifier's name can come out as this."""
+    return text.count(b',"classifications":{')
+
+
+def _text(settings: Settings, **fields: object) -> str:
+    document = {"format": FORMAT, "build": settings.build, **fields}
     return json.dumps(document, separators=(",", ":"), allow_nan=False)
 
 
 def _entry(labels: list[str], class_id: int, score: float) -> Entry:
-    return {"label": labels[class_id], "class_id": class_id, "score": round(float(score), 4)}
+    label = "" if class_id == NO_CLASS else labels[class_id]
+    return {"label": label, "class_id": class_id, "score": round(float(score), 4)}

@@ -12,11 +12,22 @@ class RequestError(Exception):
 
     def __init__(self, code: str, cause: str, status: Status = "INVALID_ARG") -> None:
         super().__init__(f"{code}: {cause}")
+        self.code = code
         self.status = status
 
 
 class StageError(Exception):
     """A call to another model failed. The text may hold tracebacks and paths: log it only."""
+
+
+def unavailable(code: str, cause: str) -> RequestError:
+    """For a request that may succeed later, or on another server."""
+    return RequestError(code, cause, "UNAVAILABLE")
+
+
+def shared_memory_full() -> RequestError:
+    cause = "the server's /dev/shm is too small for this request; give it 2 GB (--shm-size=2g)"
+    return RequestError("shared_memory_full", cause, "INTERNAL")
 
 
 def quoted(value: object) -> str:

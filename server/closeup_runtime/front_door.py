@@ -1,44 +1,61 @@
-"""One request's way through the public model."""
-
-import re
-from collections.abc import Mapping
+"""One photo's way through the public model."""
 
 import numpy as np
 
-from closeup_runtime import images, parameters
-from closeup_runtime.errors import RequestError, StageError
-from closeup_runtime.isolation import Isolation
-from closeup_runtime.settings import Settings
-from closeup_runtime.tensors import Array, Infer, Tensors, text_tensor
-
-# A failed BLS call carries no usable status, but DALI's message names the operator and the cause.
-_IN_DECODER = re.compile(r"decoders\.image|peek_image_shape")
-_OUR_FAULT = re.compile(r"bad_alloc|allocat|out of memory|CUDA (\w+ )*error", re.IGNORECASE)
+from closeup_runtime import document, images, parameters
+from closeup_runtime.call import Call
+from closeup_runtime.errors import RequestError
+from closeup_runtime.images import Photo
+from closeup_runtime.parameters import Options
+from closeup_runtime.reception import Services
+from closeup_runtime.tensors import Array, text_tensor
 
 
 class FrontDoor:
-    def __init__(self, settings: Settings, cascade: str, infer: Infer) -> None:
-        self._settings = settings
-        self._cascade = cascade
-        self._infer = infer
-        self._isolation = Isolation()
+    def __init__(self, services: Services, cascade: str, given_boxes: str) -> None:
+        """The last two are the ensembles with and without the detector."""
+        self._services = services
+        self._cascade, self._given_boxes = cascade, given_boxes
+        self._reader = images.Reader(services.settings.limits)
 
-    def answer(self, inputs: Tensors, request_parameters: Mapping[str, object]) -> Array:
-        options = parameters.parse(request_parameters, self._settings)
-        file = images.unwrap(inputs["IMAGE"].item())
-        images.check_header(file)
+    def __call__(self, call: Call) -> Array:
+        services = self._services
+        options = parameters.parse(call.request.parameters, services.settings)
+        photo = self._reader.read_header(call.request.inputs["IMAGE"].item())
+        self._check_crops(options, photo)
+        with services.admission.running(photo.pixels, call.check):
+            result = self._run(call, options, photo)
+        services.metrics.objects.observe(document.count_objects(result.item()))
+        return result
 
-        cascade_inputs = {
-            "ENCODED": np.frombuffer(file, np.uint8)[np.newaxis],
-            "OPTIONS": text_tensor(options.to_json()),
-        }
-        try:
-            return self._isolation.run(
-                attempt=lambda: self._infer(self._cascade, cascade_inputs, "RESULT"),
-                examine=lambda: images.check_pixels(file),
-            )
-        except StageError as error:
-            if _IN_DECODER.search(str(error)) and not _OUR_FAULT.search(str(error)):
-                cause = "the decoder refused this file; it is damaged or of a rare kind"
-                raise RequestError("image_corrupt", cause) from error
-            raise
+    def _run(self, call: Call, options: Options, upload: Photo) -> Array:
+        services, photo = self._services, upload
+        ensemble = self._cascade if options.boxes is None else self._given_boxes
+        sent = {"OPTIONS": text_tensor(options.to_json()), "TICKET": text_tensor(call.ticket)}
+
+        def decode_here() -> None:
+            nonlocal photo
+            if photo is upload:
+                services.metrics.fallbacks.increment(1)
+                photo = self._reader.decode(upload)
+
+        def send() -> Array:
+            encoded = np.frombuffer(photo.file, np.uint8)[np.newaxis]
+            return services.infer(ensemble, {"ENCODED": encoded, **sent}, "RESULT")
+
+        if not upload.suits_dali:
+            decode_here()
+        return services.isolation.run(
+            lambda: services.attempt(call, photo.pixels, send), examine=decode_here
+        )
+
+    def _check_crops(self, options: Options, photo: Photo) -> None:
+        # Until it is decoded, a photo may still turn, so either side may be the longer.
+        side = max(photo.size_wh)
+        corners = np.array([each.box_xyxy for each in options.boxes or []]).reshape(-1, 4)
+        sides = np.diff(corners.clip(0, side).reshape(-1, 2, 2), axis=1)[:, 0].clip(0)
+        megapixels = np.minimum(sides.prod(axis=1), photo.pixels).sum() / 1e6
+        limit = self._services.settings.limits.crop_megapixels
+        if megapixels > limit:
+            cause = f"the boxes cover {megapixels:,.1f} megapixels, and the limit is {limit:g}"
+            raise RequestError("crops_too_large", cause)

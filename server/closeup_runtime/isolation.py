@@ -4,51 +4,67 @@ DALI and ONNX Runtime fail a whole dynamic batch for one bad member, so a failur
 about the request that receives it.
 """
 
-import threading
+import fcntl
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from closeup_runtime.errors import StageError
 
 Result = TypeVar("Result")
 
+_WARY_SECONDS = 10
+
 
 class Isolation:
-    def __init__(self) -> None:
-        self._entrance = threading.Lock()
-        self._changed = threading.Condition()
-        self._running = 0
+    """The locks are files, because both public models send work into the same batches."""
 
-    def run(self, attempt: Callable[[], Result], examine: Callable[[], None]) -> Result:
+    def __init__(self, folder: Path, cascade: str, on_retry: Callable[[], None]) -> None:
+        self._entrance = folder / f"{cascade}.entrance"
+        self._room = folder / f"{cascade}.room"
+        self._on_retry = on_retry
+        self._wary_until = 0.0
+
+    def run(
+        self, attempt: Callable[[], Result], examine: Callable[[], None] = lambda: None
+    ) -> Result:
         """Tries at most three times. A StageError from here is this request's own.
 
         `examine` raises if it can tell that the request is at fault, which is the usual case and
-        keeps the culprit out of the retries. The last attempt has the cascade to itself, so no
-        stream of bad uploads can make a good one fail.
+        keeps the culprit out of the retries. A retry that fails too means a stream of culprits,
+        so for a while every request is examined first, and none of them reaches a batch. The
+        last attempt has the cascade to itself.
         """
-        with suppress(StageError), self._shared():
-            return attempt()
-        examine()
-        with suppress(StageError), self._shared():
-            return attempt()
-        with self._alone():
-            return attempt()
-
-    @contextmanager
-    def _shared(self) -> Iterator[None]:
-        with self._entrance, self._changed:
-            self._running += 1
+        if time.monotonic() < self._wary_until:
+            examine()
         try:
-            yield
-        finally:
-            with self._changed:
-                self._running -= 1
-                self._changed.notify_all()
+            return self._shared(attempt)
+        except StageError:
+            examine()
+        self._on_retry()
+        try:
+            return self._shared(attempt)
+        except StageError:
+            self._wary_until = time.monotonic() + _WARY_SECONDS
+        self._on_retry()
+        # Holding the entrance keeps newcomers from overtaking this wait for ever.
+        with _opened(self._entrance) as lock_entrance, _opened(self._room) as lock_room:
+            lock_entrance(fcntl.LOCK_EX)
+            lock_room(fcntl.LOCK_EX)
+            return attempt()
 
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        with self._entrance:
-            with self._changed:
-                self._changed.wait_for(lambda: self._running == 0)
-            yield
+    def _shared(self, attempt: Callable[[], Result]) -> Result:
+        with _opened(self._room) as lock_room:
+            with _opened(self._entrance) as lock_entrance:
+                lock_entrance(fcntl.LOCK_EX)
+                lock_room(fcntl.LOCK_SH)
+            return attempt()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Callable[[int], None]]:
+    """A lock belongs to one opening of its file, so it also holds between threads."""
+    with path.open("ab", buffering=0) as file:
+        yield lambda operation: fcntl.flock(file, operation)

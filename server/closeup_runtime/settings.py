@@ -1,4 +1,4 @@
-"""What the builder tells the two Python models about the cascade."""
+"""What the builder tells the Python models about the cascade."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -8,9 +8,21 @@ from closeup_runtime.routing import Route
 
 FILE_NAME = "cascade.json"
 
-# Both are compiled into the detector's graph, so no request can go beyond them.
+# This is compiled into the detector's graph, so no request can go below it.
 LOWEST_SCORE = 0.01
-MAX_OBJECTS = 300
+
+
+@dataclass(frozen=True)
+class Limits:
+    """closeup.toml's [limits]. docs/operations.md describes them."""
+
+    file_mib: float = 64
+    megapixels: float = 128
+    objects: int = 300
+    crops: int = 1024
+    crop_megapixels: float = 128
+    request_seconds: float = 120
+    stall_seconds: float = 15
 
 
 @dataclass(frozen=True)
@@ -24,12 +36,15 @@ class ClassifierSettings:
 
 @dataclass(frozen=True)
 class Settings:
+    name: str
     build: str
+    inner_models: list[str]  # Each after those that it calls.
     labels: list[str]
     class_ids: list[int] | None  # Those that are reported. None is all.
     min_score: float
     class_min_scores: dict[int, float]
     classifiers: dict[str, ClassifierSettings]
+    limits: Limits
 
     @classmethod
     def read(cls, folder: Path) -> "Settings":
@@ -39,6 +54,7 @@ class Settings:
             name: ClassifierSettings(**{**each, "route": Route(**each["route"])})
             for name, each in fields["classifiers"].items()
         }
+        fields["limits"] = Limits(**fields["limits"])
         return cls(**fields)
 
     def write(self, folder: Path) -> None:

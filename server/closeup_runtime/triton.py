@@ -1,6 +1,7 @@
-"""Everything that touches Triton's Python API: calls to other models, and answers from threads."""
+"""Everything that touches Triton's Python API."""
 
 import json
+import math
 import threading
 import traceback
 from collections.abc import Callable, Mapping
@@ -10,10 +11,12 @@ from typing import Any
 import triton_python_backend_utils as pb_utils
 
 from closeup_runtime.errors import RequestError, StageError
+from closeup_runtime.metrics import Family, Metric
 from closeup_runtime.tensors import Array, Tensors
 
-# (inputs, request parameters) -> the RESULT tensor
-Answer = Callable[[Tensors, Mapping[str, object]], Array]
+# Triton drops a family's metrics with the last reference to it.
+_families: dict[str, Any] = {}
+_metrics_lock = threading.Lock()
 
 
 def model_parameters(args: Mapping[str, str]) -> dict[str, str]:
@@ -41,62 +44,106 @@ def infer(model: str, inputs: Tensors, output: str) -> Array:
     return array
 
 
+def is_ready(model: str) -> bool:
+    try:
+        return bool(pb_utils.is_model_ready(model))
+    except pb_utils.TritonModelException:
+        return False
+
+
+def log(line: str, *, is_our_fault: bool) -> None:
+    (pb_utils.Logger.log_error if is_our_fault else pb_utils.Logger.log_warn)(line)
+
+
+def metric(family: Family, labels: Mapping[str, str]) -> Metric:
+    with _metrics_lock:
+        if family.name not in _families:
+            kind = getattr(pb_utils.MetricFamily, family.kind)
+            _families[family.name] = pb_utils.MetricFamily(family.name, family.description, kind)
+        buckets = {"buckets": list(family.buckets)} if family.buckets else {}
+        return _LockedMetric(_families[family.name].Metric(labels=dict(labels), **buckets))
+
+
+class _LockedMetric:
+    """Triton's own releases the GIL, and crashes the server when two threads use it at once."""
+
+    def __init__(self, metric: Any) -> None:
+        self._metric = metric
+
+    def increment(self, amount: float) -> None:
+        with _metrics_lock:
+            self._metric.increment(amount)
+
+    def set(self, value: float) -> None:
+        with _metrics_lock:
+            self._metric.set(value)
+
+    def observe(self, value: float) -> None:
+        with _metrics_lock:
+            self._metric.observe(value)
+
+
+class Request:
+    """Holds arrays, not Triton's request, which would keep its shared memory meanwhile."""
+
+    def __init__(self, request: Any) -> None:
+        self._sender = request.get_response_sender()
+        self.inputs: Tensors = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        self.parameters: Mapping[str, object] | None
+        try:
+            self.parameters = json.loads(request.parameters() or "{}")
+        except ValueError:
+            self.parameters = None
+        # The route /generate passes these two on as parameters.
+        given = self.parameters or {}
+        self.id = _request_id(request) or str(given.get("id", ""))
+        self.timeout_seconds = (request.timeout() or _finite(given.get("timeout"))) / 1e6
+
+    def is_cancelled(self) -> bool:
+        return bool(self._sender.is_cancelled())
+
+    def send(self, result: Array | RequestError) -> None:
+        if isinstance(result, RequestError):
+            status = getattr(pb_utils.TritonError, result.status)
+            response = pb_utils.InferenceResponse(error=pb_utils.TritonError(str(result), status))
+        else:
+            response = pb_utils.InferenceResponse([pb_utils.Tensor("RESULT", result)])
+        self._sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+
+
 class Responder:
-    """Answers requests from a bounded thread pool, so that `execute` returns at once.
+    """Answers an inner model's requests from threads. The public model logs its failures."""
 
-    A model that waited in `execute` would hold its instance, and the stages behind it would
-    never see a batch. Decoupled mode would cure that too, but it doesn't work over plain HTTP.
-    """
-
-    def __init__(self, answer: Answer, threads: int, max_waiting: int | None = None) -> None:
+    def __init__(self, answer: Callable[[Tensors], Array], threads: int) -> None:
         self._answer = answer
         self._pool = ThreadPoolExecutor(threads)
-        self._places = None if max_waiting is None else threading.Semaphore(threads + max_waiting)
 
     def submit(self, request: Any) -> None:
-        sender = request.get_response_sender()
-        try:
-            parameters = _request_parameters(request)
-            if self._places is not None and not self._places.acquire(blocking=False):
-                raise RequestError("overloaded", "too many requests are waiting", "UNAVAILABLE")
-        except RequestError as error:
-            _send(sender, _failure(error))
-            return
-        # The thread gets arrays, not the request, which would hold its shared memory meanwhile.
-        inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
-        self._pool.submit(self._respond, sender, inputs, parameters)
+        self._pool.submit(self._respond, Request(request))
 
     def close(self) -> None:
         self._pool.shutdown()
 
-    def _respond(self, sender: Any, inputs: Tensors, parameters: Mapping[str, object]) -> None:
+    def _respond(self, request: Request) -> None:
+        result: Array | RequestError
         try:
-            result = self._answer(inputs, parameters)
-            response = pb_utils.InferenceResponse([pb_utils.Tensor("RESULT", result)])
-        except RequestError as error:
-            response = _failure(error)
-        except Exception:
-            pb_utils.Logger.log_error(traceback.format_exc())
-            fault = RequestError("internal", "a stage failed; see the server's log", "INTERNAL")
-            response = _failure(fault)
-        finally:
-            if self._places is not None:
-                self._places.release()
-        _send(sender, response)
+            result = self._answer(request.inputs)
+        except Exception as error:
+            cause = str(error) if isinstance(error, StageError) else traceback.format_exc()
+            result = RequestError("dispatch", cause, "INTERNAL")
+        request.send(result)
 
 
-def _request_parameters(request: Any) -> dict[str, object]:
+def _request_id(request: Any) -> str:
     try:
-        return dict(json.loads(request.parameters() or "{}"))
-    except ValueError as error:
-        cause = "a parameter is not UTF-8 text or a finite number"
-        raise RequestError("parameter_invalid", cause) from error
+        return str(request.request_id())
+    except UnicodeDecodeError:
+        return ""
 
 
-def _failure(error: RequestError) -> Any:
-    status = getattr(pb_utils.TritonError, error.status)
-    return pb_utils.InferenceResponse(error=pb_utils.TritonError(str(error), status))
-
-
-def _send(sender: Any, response: Any) -> None:
-    sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+def _finite(value: object) -> float:
+    try:
+        number = float(str(value))
+    except ValueError:
+        return 0
+    return number if math.isfinite(number) else 0

@@ -1,5 +1,6 @@
 """What the command line's server verbs do."""
 
+import ipaddress
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,12 +37,14 @@ def local_plan(config_file: Path | None) -> plan.Plan:
     return _plan(config_file, "cpu", allow_fallback=True)
 
 
-def embedded_server(config_file: Path | None, ports: Ports | None = None) -> EmbeddedServer:
+def embedded_server(
+    config_file: Path | None, ports: Ports | None = None, address: str = LOOPBACK
+) -> EmbeddedServer:
     """Builds if need be. The server starts on entering the result."""
     # These fail before a long download rather than after it.
     host.libpython_folder()
-    claim(ports or Ports())
-    return _embedded(local_plan(config_file), ports)
+    claim(ports or Ports(), address)
+    return _embedded(local_plan(config_file), ports, address)
 
 
 @contextmanager
@@ -57,30 +60,41 @@ def serving(cascade: plan.Plan, url: str | None) -> Iterator[str]:
                 )
         yield url
         return
-    with _embedded(cascade, None) as server:
+    with _embedded(cascade, None, LOOPBACK) as server:
         yield server.grpc_url
 
 
-def _embedded(cascade: plan.Plan, ports: Ports | None) -> EmbeddedServer:
+def _embedded(cascade: plan.Plan, ports: Ports | None, address: str) -> EmbeddedServer:
     if lacks := _lacks(cascade):
         raise StartError("\n".join(lacks))
     repository = store.cached(cascade, size_for("cpu", usable_cores()))
     log.info("Starting Triton on the CPU")
-    return EmbeddedServer(repository, cascade.name, ports)
+    return EmbeddedServer(repository, cascade.name, ports, address)
 
 
-def serve(config_file: Path | None, http_port: int, grpc_port: int, metrics_port: int) -> None:
-    with embedded_server(config_file, Ports(http_port, grpc_port, metrics_port)) as server:
+def serve(config_file: Path | None, address: str, ports: tuple[int, int, int]) -> None:
+    if not ipaddress.ip_address(address).is_loopback:
+        log.warning(
+            "Warning: %s lets other machines reach this server. It has no authentication, and "
+            "its Triton (2.51) has published vulnerabilities, among them remote code execution. "
+            "To serve a network, use NVIDIA's container: see docs/deployment.md and SECURITY.md.",
+            address,
+        )
+    with embedded_server(config_file, Ports(*ports), address) as server:
         print(
             f"The model {server.model} is ready. Ctrl-C stops it.",
             f"  gRPC     {server.grpc_url}",
             f"  HTTP     {server.http_url}/v2/models/{server.model}",
-            f"  metrics  http://{LOOPBACK}:{server.ports.metrics}/metrics",
+            f"  metrics  {server.metrics_url}",
             f"  log      {server.log_path}",
             sep="\n",
             flush=True,
         )
-        server.wait()
+        try:
+            server.wait()
+        except KeyboardInterrupt:
+            log.info("Finishing the accepted requests. Ctrl-C again stops at once.")
+            server.drain()
 
 
 def _lacks(cascade: plan.Plan) -> list[str]:

@@ -24,6 +24,7 @@ from closeup_server.text_files import read_text
 Name = Annotated[str, Field(pattern=r"^[a-z0-9_]+$", max_length=64)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[int, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0.01, allow_inf_nan=False)]
 Deviation = Annotated[float, Field(gt=0, le=1)]
 Threshold = Annotated[float, Field(ge=LOWEST_SCORE, le=1)]
 Precision = Literal["fp32", "int8", "bf16"]
@@ -99,11 +100,27 @@ class ClassifierConfig(_Table):
         return region
 
 
+class LimitsConfig(_Table):
+    """None is the default, which for the last two follows the machine."""
+
+    file_mib: Annotated[Amount, Field(le=1024)] | None = None
+    # Beyond this, the decoded pixels outgrow a gRPC message and a 32-bit index.
+    megapixels: Annotated[Amount, Field(le=512)] | None = None
+    objects: Annotated[Positive, Field(le=3000)] | None = None
+    crops: Positive | None = None
+    crop_megapixels: Amount | None = None
+    request_seconds: Amount | None = None
+    stall_seconds: Annotated[Amount, Field(ge=1)] | None = None
+    requests_waiting: Annotated[int, Field(ge=0, le=4096)] | None = None
+    megapixels_in_flight: Positive | None = None
+
+
 class Config(_Table):
     name: Name = "closeup"
     normalise_in: Annotated[Literal["network", "dali"] | None, _ANY_CASE] = None
     detector: DetectorConfig = DetectorConfig()
     classifiers: dict[Name, ClassifierConfig] = {}
+    limits: LimitsConfig = LimitsConfig()
 
 
 DEFAULT = Config(classifiers={"imagenet": ClassifierConfig(model="resnet18")})
@@ -132,10 +149,11 @@ def load(path: Path) -> Config:
 
 def _describe(problem: Any) -> str:
     location = [str(part) for part in problem["loc"] if part != "[key]"]
-    depth = {"detector": 2, "classifiers": 3}.get(location[0], 1)
+    depth = {"detector": 2, "limits": 2, "classifiers": 3}.get(location[0], 1)
     key = "".join(location[depth - 1 : depth])
     if problem["type"] == "extra_forbidden":
-        table = (Config, DetectorConfig, ClassifierConfig)[len(location) - 1]
+        tables: dict[str, type[_Table]] = {"detector": DetectorConfig, "limits": LimitsConfig}
+        table = tables.get(location[0], ClassifierConfig) if location[1:] else Config
         message = f"unknown key; {suggestion(location[-1], table.model_fields)}"
     elif key in _SHAPES:
         location, message = location[:depth], _SHAPES[key]

@@ -28,6 +28,8 @@ class Sizing:
     classifier: Stage
     dispatchers: int
     requests_in_flight: int
+    requests_waiting: int
+    megapixels_in_flight: int
     crops_in_flight: int
 
 
@@ -50,6 +52,9 @@ def _for_cpu(cores: int) -> Sizing:
         classifier=Stage(min(2 * threads, 16), instances, threads),
         dispatchers=math.ceil(cores / 8),
         requests_in_flight=min(8 + 2 * cores, _MOST_CALLS_IN_FLIGHT),
+        requests_waiting=min(max(16 * cores, 64), 256),
+        # Four 12 MP photos keep two cores busy.
+        megapixels_in_flight=min(25 * max(cores, 2), 200),
         crops_in_flight=min(8 + 4 * cores, _MOST_CALLS_IN_FLIGHT),
     )
 
@@ -65,5 +70,7 @@ def _for_gpu(cores: int) -> Sizing:
         classifier=Stage(64, 1, 1, queue_delay_us=500),
         dispatchers=min(cores, 4),
         requests_in_flight=_MOST_CALLS_IN_FLIGHT,
+        requests_waiting=256,
+        megapixels_in_flight=200,
         crops_in_flight=_MOST_CALLS_IN_FLIGHT,
     )

@@ -1,50 +1,52 @@
 """A bad upload gets INVALID_ARGUMENT with its cause, and fails alone."""
 
+import base64
 import json
 
 import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from closeup import InvalidRequestError, UnavailableError
+from closeup import InvalidRequestError
 from closeup_runtime.parameters import Options
 from support import photos
 from support.checks import assert_same, at_once
 
-GOOD = photos.encode(photos.canvas((400, 300), red=(50, 60, 250, 200)), "JPEG")
+PICTURE = photos.canvas((400, 300), red=(50, 60, 250, 200))
+GOOD = photos.encode(PICTURE, "JPEG")
 GARBAGE = np.random.default_rng(0).bytes(5000)
-# Pillow reads this file and DALI doesn't, so only the attempt alone can convict it.
-REFUSED_BY_DALI_ONLY = photos.painted((64, 64))[:-2]
 
 
-def declaring(width, height):
-    file = bytearray(GOOD)
-    size = file.index(b"\xff\xc0") + 5
-    file[size : size + 4] = height.to_bytes(2) + width.to_bytes(2)
-    return bytes(file)
+def half(kind):
+    file = photos.encode(PICTURE, kind)
+    return file[: len(file) // 2]
 
 
 BAD = {
-    "empty": (b"", "image_empty"),
-    "garbage": (GARBAGE, "image_unrecognised"),
-    "a path": (b"/home/me/dog.jpg", "image_unrecognised"),
-    "a web page": (b"<html>Sign in</html>", "image_unrecognised"),
-    "gif": (photos.encode(photos.canvas((9, 9)), "GIF"), "image_unsupported"),
-    "cut jpeg": (photos.cut_short(), "image_truncated"),
-    "cut header": (GOOD[:100], "image_truncated"),
-    "cut png": ((photos.REAL / "chelsea.png").read_bytes()[:50_000], "image_truncated"),
-    "huffman": (photos.broken_huffman_table(), "image_corrupt"),
-    "dali only": (REFUSED_BY_DALI_ONLY, "image_corrupt"),
-    "absurd size": (declaring(30_000, 30_000), "image_too_large"),
+    "empty": (b"", "image_empty: "),
+    "garbage": (GARBAGE, "image_unrecognised: no header"),
+    "a path": (b"/home/me/dog.jpg", "image_unrecognised: .* a path"),
+    "a url": (b"https://example.com/dog", "image_unrecognised: .* a URL"),
+    "a web page": (b"<!DOCTYPE html><html>Sign in</html>", "image_unrecognised: .* HTML"),
+    "a pdf": (base64.b64encode(b"%PDF-1.7\n"), "image_unrecognised: .* PDF"),
+    "a video": (b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom", "image_unrecognised: .* video"),
+    "cut header": (GOOD[:100], "image_truncated: "),
+    **{f"cut {x}": (half(x), "image_truncated: ") for x in ("JPEG", "PNG", "WEBP", "GIF", "AVIF")},
+    # DALI would answer for this one.
+    "cut BMP": (photos.encode(PICTURE, "BMP")[:-9], "image_truncated: "),
+    "huffman": (photos.broken_huffman_table(), "image_corrupt: "),
+    "absurd size": (photos.declaring(30_000, 30_000), "image_too_large: .* 900.0 .* 128"),
+    "over the limit": (photos.declaring(12_800, 10_001), "image_too_large: "),
 }
 
 
 @pytest.mark.parametrize("kind", BAD)
 def test_the_error_names_the_cause(paint, kind):
-    upload, code = BAD[kind]
-    with pytest.raises(InvalidRequestError) as caught:
+    upload, message = BAD[kind]
+    before = paint.counts("preprocess")
+    with pytest.raises(InvalidRequestError, match=f"^{message}") as caught:
         paint.predict(upload)
-    assert caught.value.code == code
+    assert (paint.counts("preprocess") - before).any() == (kind == "huffman")
     assert not any(leak in str(caught.value) for leak in ("Traceback", "/tmp", ".py", "\n"))
 
 
@@ -54,43 +56,29 @@ def test_without_the_front_door_garbage_fails_its_neighbour(patient):
 
     def send(file):
         encoded = np.frombuffer(file, np.uint8)
-        return patient.infer("closeup_cascade", "RESULT", ENCODED=encoded, OPTIONS=options)
+        return patient.infer(
+            "closeup_cascade", "RESULT", ENCODED=encoded, OPTIONS=options, TICKET="t"
+        )
 
     assert len(json.loads(send(GOOD)[0])["objects"]) == 1
     assert [type(each) for each in at_once(send, [GOOD, GARBAGE])] == [InferenceServerException] * 2
 
 
-@pytest.mark.parametrize(
-    ("kind", "failures_in_dali"),
-    # Garbage never reaches DALI. The next two fail once, with the neighbour. The last fails twice
-    # with the neighbour, and once alone.
-    [("garbage", 0), ("cut jpeg", 2), ("huffman", 2), ("dali only", 5)],
-)
+@pytest.mark.parametrize(("kind", "failures_in_dali"), [("cut JPEG", 0), ("huffman", 2)])
 def test_a_bad_neighbour_fails_alone(paint, patient, kind, failures_in_dali):
-    upload, code = BAD[kind]
-    before = patient.counts("preprocess")
+    upload, message = BAD[kind]
+    before, retries = patient.counts("preprocess"), patient.metric("closeup_retries_total")
     good, bad = at_once(patient.predict, [GOOD, upload])
 
     assert_same(good, paint.predict(GOOD))
-    assert (type(bad), bad.code) == (InvalidRequestError, code)
+    assert (type(bad), f"{bad.code}: ") == (InvalidRequestError, message)
     assert (patient.counts("preprocess") - before)[2] == failures_in_dali
+    assert patient.metric("closeup_retries_total") - retries == failures_in_dali / 2
 
 
-def test_no_good_photo_fails_in_a_stream_of_bad_ones(paint):
-    expected = paint.predict(GOOD)
-    uploads = [GOOD, photos.cut_short(), GOOD, REFUSED_BY_DALI_ONLY, photos.broken_huffman_table()]
-    outcomes = at_once(paint.predict, uploads * 12)
-    for upload, outcome in zip(uploads * 12, outcomes, strict=True):
-        if upload is GOOD:
-            assert_same(outcome, expected)
-        else:
-            assert isinstance(outcome, InvalidRequestError)
-
-
-def test_a_full_queue_is_unavailable_and_then_recovers(patient):
-    outcomes = at_once(patient.predict, [photos.painted((32, 32))] * 400)
-    refused = [each for each in outcomes if isinstance(each, Exception)]
-
-    assert {(type(each), each.code) for each in refused} == {(UnavailableError, "overloaded")}
-    assert len(outcomes) - len(refused) >= 12 + 128
-    assert len(patient.predict(GOOD).objects) == 1
+def test_an_array_of_pixels_is_refused_before_any_model_sees_it(paint):
+    before = paint.metric("nv_inference_count")
+    with pytest.raises(InferenceServerException, match="IMAGE") as caught:
+        paint.infer("closeup", "RESULT", IMAGE=np.zeros((3, 64, 64), np.uint8))
+    assert caught.value.status() == "StatusCode.INVALID_ARGUMENT"
+    assert paint.metric("nv_inference_count") == before

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from support import cascades, photos
@@ -66,16 +68,23 @@ def test_crops_come_from_the_full_resolution_photo(paint):
     assert top_class(found, "green") == 200 / 4
 
 
-@pytest.mark.parametrize("orientation", [3, 6, 8])
-def test_boxes_are_on_the_upright_photo(paint, orientation):
-    upright = photos.canvas((640, 400), red=(64, 32, 320, 160))
+@settings(max_examples=40)
+@given(
+    st.tuples(st.integers(1, 900), st.integers(1, 900)),
+    st.integers(1, 8),
+    st.sampled_from(["JPEG", "PNG", "TIFF"]),
+)
+def test_a_box_lies_in_its_upright_photo_at_any_size(paint, size_wh, orientation, kind):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    stored = upright.rotate({3: 180, 6: 90, 8: 270}[orientation], expand=True)
-    result = paint.predict(photos.encode(stored, "JPEG", exif=exif, quality=100, subsampling=0))
+    file = photos.encode(Image.new("RGB", size_wh, "red"), kind, exif=exif)
+    result = paint.predict(file, classifiers=[])
 
-    assert (result.width, result.height) == (640, 400)
-    assert result.objects[0].box == pytest.approx((64, 32, 320, 160), abs=2)
+    height, width, _ = photos.upright(file).shape
+    assert (result.width, result.height) == (width, height)
+    ((x1, y1, x2, y2),) = (each.box for each in result.objects)
+    assert 0 <= x1 < 0.1 * width < 0.9 * width < x2 <= width
+    assert 0 <= y1 < 0.1 * height < 0.9 * height < y2 <= height
 
 
 @pytest.mark.parametrize("family", ["paint", "centred"])

@@ -1,19 +1,23 @@
 """Builds and serves cascades of generated networks."""
 
 import json
+import re
 import time
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import requests
 import tritonclient.grpc
 
-from closeup import Client
+from closeup import Client, Result
 from closeup_server import config
 from closeup_server.builder import plan, store
 from closeup_server.embedded.server import EmbeddedServer
 from closeup_server.sizing import size_for
 from support import networks
+from support.checks import until
 
 TWO_CORES = size_for("cpu", 2)
 # Requests sent together then share a batch for certain, however fast the networks are.
@@ -93,6 +97,32 @@ class Served:
             earlier, latest = latest, self._counts(f"{self.server.model}_{role}")
         return latest
 
+    def metric(self, name, **labels):
+        """The sum of a metric's series that have these labels, by default the front door's."""
+        labels = {"model": self.server.model, **labels}
+        text = requests.get(self.server.metrics_url, timeout=30).text
+        series = re.findall(rf"^{name}\{{(.*)\}} (\S+)$", text, re.MULTILINE)
+        wanted = [f'{key}="{value}"' for key, value in labels.items()]
+        return sum(float(x) for given, x in series if all(each in given for each in wanted))
+
+    def settle(self):
+        """The front door counts a request just after it has answered."""
+        until(lambda: not self.metric("closeup_requests_in_flight"))
+
+    def send(self, file, **options):
+        """With a stock client, which retries nothing: a future of the Result or the error."""
+        tensor = tritonclient.grpc.InferInput("IMAGE", [1, 1], "BYTES")
+        tensor.set_data_from_numpy(np.array([[file]], object))
+        future = Future()
+
+        def done(result, error):
+            future.set_result(
+                error or Result.from_dict(json.loads(result.as_numpy("RESULT")[0, 0]))
+            )
+
+        future.call = self.triton.async_infer(self.server.model, [tensor], done, **options)
+        return future
+
     def _counts(self, name):
         (stats,) = self.triton.get_inference_statistics(name).model_stats
         failures = stats.inference_stats.fail.count
@@ -100,10 +130,15 @@ class Served:
 
 
 @contextmanager
-def serve(repository, model="closeup"):
+def connect(server):
     with (
-        EmbeddedServer(repository, model) as server,
-        Client(server.grpc_url, model=model) as client,
+        Client(server.grpc_url, model=server.model) as client,
         tritonclient.grpc.InferenceServerClient(server.grpc_url.removeprefix("grpc://")) as triton,
     ):
         yield Served(server, client, triton)
+
+
+@contextmanager
+def serve(repository, model="closeup"):
+    with EmbeddedServer(repository, model) as server, connect(server) as served:
+        yield served

@@ -1,6 +1,7 @@
 """Helpers for sending at once and comparing results."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,6 +18,15 @@ def at_once(call, items):
     with ThreadPoolExecutor(len(items)) as pool:
         futures = [pool.submit(run, item) for item in items]
     return [future.exception() or future.result() for future in futures]
+
+
+def until(condition, seconds=120):
+    """Waits for a true value, and returns it."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
 
 
 def top_class(found, classifier):

@@ -3,14 +3,34 @@
 import io
 from pathlib import Path
 
+import numpy as np
+import pi_heif
 import skimage.data
-from PIL import Image
+from PIL import Image, ImageOps
 
 from support.networks import TILE
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
 GREY = 100
 REAL = Path(skimage.data.__path__[0])
+
+pi_heif.register_heif_opener()
+
+
+def upright(file):
+    """The reference: Pillow's pixels, without alpha, and the upper 8 of 16 bits."""
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image) // 256).astype(np.uint8))
+    return np.asarray(image.convert("RGBA"))[..., :3]
+
+
+def declaring(width, height):
+    """A small JPEG whose header claims this size."""
+    file = bytearray(encode(canvas((64, 64)), "JPEG"))
+    size = file.index(b"\xff\xc0") + 5
+    file[size : size + 4] = height.to_bytes(2) + width.to_bytes(2)
+    return bytes(file)
 
 
 def encode(image, kind="PNG", **options):

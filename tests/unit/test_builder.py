@@ -64,7 +64,7 @@ def config_file(tmp_path):
 
 def test_the_default_build_is_the_committed_source(default):
     source = folders.MODEL_REPOSITORY
-    assert len(configs_in(source)) == 8
+    assert len(configs_in(source)) == 10
     assert configs_in(default / "cpu") == configs_in(source)
     built = contents(default / "cpu")
     for name, committed in contents(source).items():

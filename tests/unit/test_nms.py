@@ -15,7 +15,7 @@ def run_nms(rows, iou=0.45):
     graph = Graph((count, fields))
     table = graph.op("Gather", graph.input, 0, axis=1)
     found = nms.Candidates(count, graph.columns(table, 0, 4), graph.columns(table, 4, fields))
-    nms.add_outputs(graph, found, fields - 4, (640, 640), iou)
+    nms.add_outputs(graph, found, fields - 4, (640, 640), iou, 300)
     session = onnxruntime.InferenceSession(
         graph.model.SerializeToString(), providers=["CPUExecutionProvider"]
     )

@@ -1,34 +1,36 @@
 """The Python models' logic, without a server."""
 
-import base64
+import json
+import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from closeup_runtime import boxes, images, parameters
-from closeup_runtime.dispatch import Dispatcher
+from closeup_runtime import boxes, crops_door, document, parameters
+from closeup_runtime.classifying import Classifiers
+from closeup_runtime.document import Answers, Detection
 from closeup_runtime.errors import RequestError, StageError
-from closeup_runtime.front_door import FrontDoor
-from closeup_runtime.isolation import Isolation
-from closeup_runtime.parameters import Options, Ranking
+from closeup_runtime.parameters import GivenBox, Options, Ranking
 from closeup_runtime.routing import Route
-from closeup_runtime.settings import ClassifierSettings, Settings
-from closeup_server.embedded import dry_run
-from support import photos
+from closeup_runtime.settings import ClassifierSettings, Limits, Settings
 
 WHOLE_BOX = Route(None, [0, 0, 1, 1], 0, 0)
 SETTINGS = Settings(
+    name="closeup",
     build="0",
+    inner_models=[],
     labels=["person", "crane", "cat, tabby", "crane", "[other]"],
     class_ids=None,
     min_score=0.3,
     class_min_scores={2: 0.6},
     classifiers={"make": ClassifierSettings("ensemble", ["a", "b"], 2, 0.1, WHOLE_BOX)},
+    limits=Limits(),
 )
 
 
@@ -68,7 +70,14 @@ def test_lists(classes, ids):
         ("classes", "[" * 10_000, "JSON array"),
         ("classifiers", "maker", "did you mean 'make'"),
         ("model.top_k", 1, "parameter_unknown"),
-        ("boxes", "[]", "parameter_unknown"),
+        ("boxes", "[1, 2, 3, 4]", "but one is 1"),
+        ("boxes", "[[1, 2, 3, NaN]]", "but one is"),
+        ("boxes", "[[true, 2, 3, 4]]", "but one is"),
+        ("boxes", "(1, 2, 3, 4)", "JSON array"),
+        ("boxes", "[[50, 50, 20, 20]]", "not a width and a height"),
+        ("boxes", "[[1, 2, 3, 4, 0.93]]", "give a label, or 0 to 4"),
+        ("boxes", '[[1, 2, 3, 4, "persn"]]', "did you mean 'person'"),
+        ("boxes", str([[0, 0, 1, 1]] * 301), "too_many_crops: there are 301"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -76,6 +85,47 @@ def test_bad_parameters(key, value, message):
     with pytest.raises(RequestError, match=message) as caught:
         parameters.parse({key: value}, SETTINGS)
     assert len(str(caught.value)) < 300
+
+
+def test_boxes_with_and_without_a_class():
+    rows = [[0, 1, 2.5, 3], [0, 0, 1, 1, "Cat, Tabby"], [0, 0, 1, 1, 3]]
+    options = parameters.parse({"boxes": json.dumps(rows)}, SETTINGS)
+    assert options.boxes == [GivenBox(x[:4], y) for x, y in zip(rows, (-1, 2, 3), strict=True)]
+    assert Options.from_json(options.to_json()) == options
+    with pytest.raises(RequestError, match="classes chooses among detections"):
+        parameters.parse({"boxes": "[]", "classes": "person"}, SETTINGS)
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=6),
+    max_leaves=12,
+)
+
+
+@given(JSON | st.lists(st.lists(st.floats() | st.integers(), min_size=4, max_size=5), max_size=3))
+def test_any_boxes_end_up_in_the_photo_or_are_refused(value):
+    try:
+        options = parameters.parse({"boxes": json.dumps(value)}, SETTINGS)
+    except RequestError:
+        return
+    assert len(options.boxes) == len(value)
+    for each in options.boxes:
+        x1, y1, x2, y2 = boxes.clamp(np.array(each.box_xyxy), 20, 30)
+        assert 0 <= x1 <= x2 <= 30
+        assert 0 <= y1 <= y2 <= 20
+
+
+@given(st.lists(st.tuples(*[st.integers(-1, 4) | st.just(2**31 - 1)] * 2), max_size=4), st.data())
+def test_any_sizes_cut_the_pixels_exactly_or_are_refused(sizes, data):
+    length = data.draw(st.just(sum(3 * h * w for h, w in sizes) % 999) | st.integers(0, 9))
+    pixels = np.arange(length).astype(np.uint8)
+    try:
+        crops = crops_door.split(pixels, np.array(sizes, np.int32).reshape(-1, 2), Limits())
+    except RequestError:
+        return
+    assert [each.shape for each in crops] == [(*size, 3) for size in sizes]
+    assert b"".join(each.tobytes() for each in crops) == pixels.tobytes()
 
 
 @given(
@@ -124,86 +174,66 @@ def test_the_classifiers_of_one_object_run_at_once():
         both.wait()
         return np.array([[0.2, 0.8]])
 
-    settings = replace(SETTINGS, classifiers=dict.fromkeys("xy", SETTINGS.classifiers["make"]))
-    dispatcher = Dispatcher(settings, 4, infer)
-    answer = dispatcher.answer(dry_run.one_object(settings)).item()
-    dispatcher.close()
-    assert answer.count(b'"label":"b"') == 2
+    two = replace(SETTINGS, classifiers=dict.fromkeys("xy", SETTINGS.classifiers["make"]))
+    answers, rankings = Answers(), dict.fromkeys("xy", Ranking(1, 0))
+    jobs = [(answers, name, np.zeros((2, 2, 3))) for name in "xy"]
+    Classifiers(two, 4, infer).run(jobs, rankings, check=lambda: None)
+    assert [each[0]["label"] for each in answers.classifications.values()] == ["b", "b"]
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "JPEG2000", "PPM"])
-def test_a_file_is_never_taken_for_base64(kind):
-    file = photos.encode(photos.canvas((3, 3)), kind)
-    assert images.unwrap(file) == images.unwrap(base64.b64encode(file)) == file
+class Batcher:
+    """Holds calls back, and answers them in groups of any size, in any order."""
+
+    def __init__(self, seed):
+        self._random, self._lock, self._held = random.Random(seed), threading.Lock(), []
+
+    def __call__(self, _model, inputs, _output):
+        turn = threading.Event()
+        with self._lock:
+            self._held.append(turn)
+            if self._random.random() < 0.3:
+                self._random.shuffle(self._held)
+                while self._held:
+                    self._held.pop().set()
+        turn.wait(0.002)
+        return inputs["CROP"].reshape(1, -1)[:, :1] / 1
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP"])
-def test_a_file_cut_anywhere_is_refused_or_whole(kind):
-    original = photos.canvas((16, 16), red=(2, 2, 9, 9))
-    file = photos.encode(original, kind)
-    refused = 0
-    for length in range(len(file)):
-        try:
-            images.check_header(file[:length])
-            images.check_pixels(file[:length])
-        except RequestError:
-            refused += 1
-    # Only a trailer, such as PNG's checksums and end marker, may be missing.
-    assert refused > len(file) - 30
+@settings(max_examples=25)
+@given(st.lists(st.integers(0, 20), min_size=1, max_size=4), st.integers(1, 9), st.integers())
+def test_results_keep_their_order_under_any_split_into_batches(counts, in_flight, seed):
+    features = replace(SETTINGS.classifiers["make"], labels=None)
+    classifiers = Classifiers(
+        replace(SETTINGS, classifiers={"x": features}), in_flight, Batcher(seed)
+    )
+
+    def request(number, count):
+        jobs = [(Answers(), "x", np.full((n + 1, 1, 3), 100 * number + n)) for n in range(count)]
+        classifiers.run(jobs, {}, check=lambda: None)
+        return [answers.features["x"][0] for answers, _, _ in jobs]
+
+    with ThreadPoolExecutor(len(counts)) as pool:
+        results = list(pool.map(request, range(len(counts)), counts))
+    assert results == [[100 * x + n for n in range(count)] for x, count in enumerate(counts)]
 
 
-@pytest.mark.parametrize(
-    ("operator", "cause", "raised"),
-    [
-        ("decoders.image", "Failed to decode sample #0", RequestError),
-        ("decoders.image", "std::bad_alloc", StageError),
-        ("decoders.image", "CUDA runtime API error cudaErrorLaunchFailure", StageError),
-        ("resize", "Assert failed", StageError),
-    ],
-)
-def test_only_a_refusal_by_the_decoder_is_blamed_on_the_upload(operator, cause, raised):
+def test_after_one_crop_has_failed_the_rest_are_not_sent():
+    sent = []
+
     def infer(*_):
-        raise StageError(f"Error in operator `nvidia.dali.fn.{operator}`, encountered: {cause}")
+        sent.append(1)
+        time.sleep(0.001)
+        raise StageError
 
-    with pytest.raises(raised):
-        FrontDoor(SETTINGS, "cascade", infer).answer({"IMAGE": np.array(photos.jpeg(), object)}, {})
-
-
-def test_running_out_of_memory_is_not_blamed_on_the_upload(monkeypatch):
-    def load(_image):
-        raise MemoryError
-
-    file = photos.jpeg()
-    monkeypatch.setattr("PIL.ImageFile.ImageFile.load", load)
-    with pytest.raises(StageError, match="out of memory"):
-        images.check_pixels(file)
+    jobs = [(Answers(), "make", np.zeros((2, 2, 3)))] * 300
+    with pytest.raises(StageError):
+        Classifiers(SETTINGS, 4, infer).run(jobs, {}, check=lambda: None)
+    assert len(sent) <= 4
 
 
-def test_the_last_attempt_runs_alone():
-    isolation, running, company = Isolation(), set(), []
-    all_started = threading.Barrier(8)
-
-    def request(number):
-        attempts = []
-
-        def attempt():
-            attempts.append(number)
-            running.add(number)
-            try:
-                if len(attempts) == 1:
-                    all_started.wait()
-                # Long enough for another thread to come in, if it can.
-                threading.Event().wait(0.005)
-                if len(attempts) < 3:
-                    raise StageError
-                company.append(running - {number})
-                return number
-            finally:
-                running.remove(number)
-
-        return isolation.run(attempt, examine=lambda: None)
-
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(request, range(8))) == list(range(8))
-    assert company == [set()] * 8
+@given(st.lists(st.sampled_from(['x,"classifications":{', "é", "\\"]), max_size=3))
+def test_objects_are_counted_whatever_their_labels(labels):
+    answers = Answers({"classifications": [{"label": each} for each in labels]})
+    found = [Detection([0, 0, 1, 1], index, 1, answers) for index in range(len(labels))]
+    text = document.write(replace(SETTINGS, labels=labels), 9, 9, found, False)
+    assert document.count_objects(text.encode()) == len(labels)

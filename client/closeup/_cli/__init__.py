@@ -1,5 +1,6 @@
 """The `closeup` command."""
 
+import errno
 import io
 import logging
 import os
@@ -11,6 +12,10 @@ from closeup._cli import arguments, server, tools
 from closeup._errors import CloseupError
 
 _TOOLS = {"init": tools.init, "check": tools.check, "eval": tools.evaluate}
+_FULL_DISK = (
+    "\nThe disk is full. Free some space, or use another disk: XDG_CACHE_HOME moves Closeup's "
+    "cache, and TMPDIR its working files."
+)
 
 log = logging.getLogger("closeup")
 
@@ -45,7 +50,8 @@ def run(argv: Sequence[str]) -> int:
         elif args.verb == "build":
             server.commands().build(args.config, args.device, args.out)
         else:
-            server.commands().serve(args.config, args.http_port, args.grpc_port, args.metrics_port)
+            ports = (args.http_port, args.grpc_port, args.metrics_port)
+            server.commands().serve(args.config, args.host, ports)
     except KeyboardInterrupt:
         return 0 if args.verb == "serve" else 128 + signal.SIGINT
     except BrokenPipeError:
@@ -53,6 +59,7 @@ def run(argv: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (CloseupError, OSError) as error:
-        log.error("closeup: %s", error)
+        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        log.error("closeup: %s%s", error, _FULL_DISK if is_full else "")
         return 1
     return 0

@@ -1,6 +1,7 @@
 """The command line's verbs and flags."""
 
 import argparse
+import ipaddress
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
@@ -72,6 +73,13 @@ def _predict(verb: ArgumentParser) -> ArgumentParser:
 
 
 def _serve(verb: ArgumentParser) -> ArgumentParser:
+    verb.add_argument(
+        "--host",
+        type=_address,
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help="default %(default)s; read SECURITY.md before you choose one that others can reach",
+    )
     for name, port in (("http", 8000), ("grpc", 8001), ("metrics", 8002)):
         verb.add_argument(
             f"--{name}-port",
@@ -161,6 +169,13 @@ def _add_out(verb: ArgumentParser, default: str, content: str) -> None:
     verb.add_argument(
         "--out", type=Path, default=default, metavar="DIR", help=f"for {content}; default {default}"
     )
+
+
+def _address(text: str) -> str:
+    try:
+        return str(ipaddress.IPv4Address("127.0.0.1" if text == "localhost" else text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an IPv4 address") from None
 
 
 def _port(text: str) -> int:

@@ -2,29 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 # The repository's own copy of closeup_runtime must win over an installed one.
 sys.path.insert(0, str(Path(__file__).parent))
 
-from closeup_runtime import triton
 from closeup_runtime.front_door import FrontDoor
-from closeup_runtime.settings import Settings
+from closeup_runtime.public_model import PublicModel
+from closeup_runtime.reception import Door, Services
 
 
-class TritonPythonModel:
-    def initialize(self, args: dict[str, str]) -> None:
-        parameters = triton.model_parameters(args)
-        door = FrontDoor(Settings.read(Path(__file__).parent), parameters["cascade"], triton.infer)
-        self.responder = triton.Responder(
-            door.answer,
-            threads=int(parameters["requests_in_flight"]),
-            max_waiting=int(parameters["requests_waiting"]),
-        )
+class TritonPythonModel(PublicModel):
+    folder = Path(__file__).parent
 
-    def execute(self, requests: list[Any]) -> None:
-        for request in requests:
-            self.responder.submit(request)
-
-    def finalize(self) -> None:
-        self.responder.close()
+    def make_door(self, services: Services, parameters: dict[str, str]) -> Door:
+        return FrontDoor(services, parameters["cascade"], parameters["given_boxes"])

@@ -7,7 +7,8 @@ from typing import Any
 # The repository's own copy of closeup_runtime must win over an installed one.
 sys.path.insert(0, str(Path(__file__).parent))
 
-from closeup_runtime import triton
+from closeup_runtime import flags, triton
+from closeup_runtime.classifying import Classifiers
 from closeup_runtime.dispatch import Dispatcher
 from closeup_runtime.settings import Settings
 
@@ -15,13 +16,10 @@ from closeup_runtime.settings import Settings
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         parameters = triton.model_parameters(args)
-        self.dispatcher = Dispatcher(
-            Settings.read(Path(__file__).parent), int(parameters["crops_in_flight"]), triton.infer
-        )
-        self.responder = triton.Responder(
-            lambda inputs, _parameters: self.dispatcher.answer(inputs),
-            threads=int(parameters["requests_in_flight"]),
-        )
+        settings = Settings.read(Path(__file__).parent)
+        classifiers = Classifiers(settings, int(parameters["crops_in_flight"]), triton.infer)
+        dispatcher = Dispatcher(settings, classifiers, flags.Flags(flags.folder()))
+        self.responder = triton.Responder(dispatcher.answer, int(parameters["requests_in_flight"]))
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
@@ -29,4 +27,3 @@ class TritonPythonModel:
 
     def finalize(self) -> None:
         self.responder.close()
-        self.dispatcher.close()

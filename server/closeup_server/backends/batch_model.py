@@ -17,15 +17,23 @@ class BatchModel(ABC):
         if args["model_instance_kind"] != "CPU":
             raise ValueError("the embedded server runs on the CPU only")
         self.config = json.loads(args["model_config"])
+        self._is_warm = False
         self.load(Path(pb_utils.get_model_dir()))
 
     def execute(self, requests: list[Any]) -> list[Any]:
         try:
-            return self.run(requests)
+            responses = self.run(requests)
         except Exception as error:
-            # A failed warm-up can crash this Triton before it has logged the cause.
-            print(f"A batch failed in {self.config['name']}: {error}", flush=True)
-            raise
+            # Later failures are the front door's to log. A failed warm-up can crash this Triton
+            # before it has logged the cause.
+            if not self._is_warm:
+                print(f"A batch failed in {self.config['name']}: {error}", flush=True)
+                raise
+            cause = f"{self.config['name']}: {error}"
+            # One TritonError in several responses would crash it too.
+            return [pb_utils.InferenceResponse(error=pb_utils.TritonError(cause)) for _ in requests]
+        self._is_warm = True
+        return responses
 
     def integer_parameter(self, key: str, default: int) -> int:
         return int(self.config["parameters"].get(key, {}).get("string_value", default))

@@ -12,7 +12,6 @@ import numpy as np
 from closeup_runtime import dispatch, images
 from closeup_runtime.errors import RequestError
 from closeup_runtime.parameters import Options
-from closeup_runtime.settings import MAX_OBJECTS
 from closeup_runtime.tensors import Array
 from closeup_server.builder import networks, pipelines
 from closeup_server.builder.classifier_plan import ClassifierPlan
@@ -95,12 +94,12 @@ def _crops_by_photo(
     outputs = list(session.outputs)
     route, wanted = plan.classifiers[name].route, plan.detector
     class_ids = route.class_ids or wanted.class_ids
-    options = Options(wanted.min_score, wanted.class_min_scores, class_ids, MAX_OBJECTS, {})
+    options = Options(wanted.min_score, wanted.class_min_scores, class_ids, plan.limits.objects, {})
+    reader = images.Reader(plan.limits)
 
     for path in photos.paths:
-        file = path.read_bytes()
         try:
-            images.check_header(file)
+            file = reader.for_dali(path.read_bytes())
             (image,), (tensor,), (placement,) = preprocess.run(
                 {"ENCODED": [np.frombuffer(file, np.uint8)]}
             )

@@ -1,13 +1,14 @@
 """The committed configs, parsed with Triton's schema and patched for one cascade."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from google.protobuf import text_format
 from onnx import TensorProto
 from tritonclient.grpc import model_config_pb2 as schema
 
+from closeup_runtime.admission import Capacity
 from closeup_server import folders
 from closeup_server.builder.execution import Execution
 from closeup_server.graphs.graph import Network
@@ -38,22 +39,34 @@ class Configs:
         self._sizing = sizing
 
     def front_door(self) -> Model:
-        model = self._clone("closeup")
-        cascade = self._rename("closeup_cascade")
-        _set(model, cascade=cascade, requests_in_flight=self._sizing.requests_in_flight)
+        model = self._public("closeup")
+        ensembles = {key: self._rename(f"closeup_{key}") for key in ("cascade", "given_boxes")}
+        _set(model, **ensembles)
+        return model
+
+    def crops(self) -> Model:
+        model = self._public("closeup_crops")
+        _set(model, crops_in_flight=self._sizing.crops_in_flight)
         return model
 
     def cascade(self) -> Model:
         return self._clone("closeup_cascade")
 
+    def given_boxes(self) -> Model:
+        return self._clone("closeup_given_boxes")
+
     def preprocess(self, detector: Network) -> Model:
         return self._dali(self._clone("closeup_preprocess"), self._sizing.preprocess, detector)
 
     def detector(self, detector: Network) -> Model:
-        return self._onnx(self._clone("closeup_detector"), self._sizing.detector, detector)
+        model = self._clone("closeup_detector")
+        _declare_slots(model, detector)
+        return self._onnx(model, self._sizing.detector, detector)
 
-    def dispatch(self) -> Model:
+    def dispatch(self, detector: Network) -> Model:
         model, sizing = self._clone("closeup_dispatch"), self._sizing
+        _declare_slots(model, detector)
+        _declare_tensor(model, detector)
         model.config.instance_group[0].count = sizing.dispatchers
         _set(
             model,
@@ -83,6 +96,11 @@ class Configs:
             # For our backend and for `closeup bench`. The native backend has no such setting.
             _set(model, precision=execution.precision)
         return self._onnx(model, stage, classifier)
+
+    def _public(self, source: str) -> Model:
+        model = self._clone(source)
+        _set(model, **{x.name: getattr(self._sizing, x.name) for x in fields(Capacity)})
+        return model
 
     def _clone(self, source: str, classifier: str = "") -> Model:
         config = read(source)
@@ -133,6 +151,12 @@ def _declare_tensor(model: Model, network: Network) -> None:
             sample.inputs["TENSOR"].data_type = data_type
             size = network.size_hw
             sample.inputs["TENSOR"].dims[:] = (*size, 3) if is_folded else (3, *size)
+
+
+def _declare_slots(model: Model, detector: Network) -> None:
+    _resize(model, "BOXES", detector.output_dims)
+    for name in ("SCORES", "CLASS_IDS"):
+        _resize(model, name, detector.output_dims[:1])
 
 
 def _resize(model: Model, name: str, dims: Sequence[int]) -> None:

@@ -1,6 +1,5 @@
 """The two kinds of ONNX graph that Triton serves."""
 
-from closeup_runtime.settings import MAX_OBJECTS
 from closeup_server import labels
 from closeup_server.builder.classifier_plan import ClassifierPlan
 from closeup_server.builder.detector_plan import DetectorPlan
@@ -11,7 +10,7 @@ from closeup_server.graphs import nms
 from closeup_server.graphs.graph import Graph, Network
 
 
-def detector(plan: DetectorPlan, folds_normalisation: bool) -> Network:
+def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> Network:
     """The network, its family's box decoding, and NMS."""
     network, family = plan.source.load(), plan.source.family
     # Only a stand-in for a catalogue file can fail these two here.
@@ -29,10 +28,10 @@ def detector(plan: DetectorPlan, folds_normalisation: bool) -> Network:
     graph = Graph(network.size_hw, folded, any_size=size_step is not None)
     found = family.decode(graph, graph.run(network), network)
     if isinstance(found, nms.Detections):
-        nms.add_outputs_without_nms(graph, found)
+        nms.add_outputs_without_nms(graph, found, slots)
     else:
-        nms.add_outputs(graph, found, classes, network.size_hw, plan.nms_iou)
-    return Network(graph.model, network.size_hw, (MAX_OBJECTS, 4), network.batches, size_step)
+        nms.add_outputs(graph, found, classes, network.size_hw, plan.nms_iou, slots)
+    return Network(graph.model, network.size_hw, (slots, 4), network.batches, size_step)
 
 
 def _shrinks(network: Network, family: Family) -> bool:

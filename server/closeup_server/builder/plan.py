@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pooch
 
+from closeup_runtime.settings import Limits
 from closeup_server.builder import classifier_plan, detector_plan
 from closeup_server.builder.classifier_plan import ClassifierPlan
 from closeup_server.builder.detector_plan import DetectorPlan
@@ -23,10 +24,13 @@ class Plan:
     classifiers: dict[str, ClassifierPlan]
     # Pixels travel as UINT8, and the ONNX graphs normalise them.
     folds_normalisation: bool
+    limits: Limits
+    # What closeup.toml changes in the sizing.
+    capacity: dict[str, int]
 
     def digest(self) -> str:
         """Of the weights and the settings, wherever the files lie and whichever the device."""
-        parts = [self.name, self.detector, self.classifiers]
+        parts = [self.name, self.detector, self.classifiers, self.limits.objects]
         return hashlib.sha256(json.dumps(parts, default=_content).encode()).hexdigest()
 
 
@@ -42,7 +46,9 @@ def make(config: Config, folder: Path, device: Device, *, allow_fallback: bool) 
         name: classifier_plan.make(f"classifiers.{name}", each, detector, folder, device)
         for name, each in config.classifiers.items()
     }
-    return Plan(config.name, detector, classifiers, folds_normalisation=normalise_in == "network")
+    given = config.limits.model_dump(exclude_none=True)
+    limits = Limits(**{x.name: given.pop(x.name) for x in fields(Limits) if x.name in given})
+    return Plan(config.name, detector, classifiers, normalise_in == "network", limits, given)
 
 
 def _content(value: object) -> object:

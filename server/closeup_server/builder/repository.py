@@ -1,6 +1,7 @@
 """Writes the folders of a Triton model repository."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -24,27 +25,37 @@ def write(plan: Plan, sizing: Sizing, root: Path) -> None:
 class _Writer:
     def __init__(self, plan: Plan, sizing: Sizing, root: Path) -> None:
         self._plan = plan
-        self._sizing = sizing
-        self._configs = Configs(plan.name, sizing)
+        self._sizing = replace(sizing, **plan.capacity)  # type: ignore[arg-type]
+        self._configs = Configs(plan.name, self._sizing)
+        self._written: list[str] = []
         self._root = root
 
     def write(self) -> None:
         plan, configs = self._plan, self._configs
-        detector = networks.detector(plan.detector, plan.folds_normalisation)
+        detector = networks.detector(plan.detector, plan.folds_normalisation, plan.limits.objects)
         self._dali(configs.preprocess(detector), pipelines.preprocess(plan, detector))
         self._onnx(configs.detector(detector), detector)
+        classifiers = {name: self._classifier(name, detector) for name in plan.classifiers}
+        python_models = [self._python(configs.dispatch(detector))]
         self._ensemble(configs.cascade())
+        self._ensemble(configs.given_boxes())
 
         settings = Settings(
+            name=plan.name,
             build=plan.digest()[:8],
+            inner_models=list(self._written),
             labels=plan.detector.labels,
             class_ids=plan.detector.class_ids,
             min_score=plan.detector.min_score,
             class_min_scores=plan.detector.class_min_scores,
-            classifiers={name: self._classifier(name, detector) for name in plan.classifiers},
+            classifiers=classifiers,
+            limits=plan.limits,
         )
-        self._python(configs.front_door(), settings)
-        self._python(configs.dispatch(), settings)
+        python_models.append(self._python(configs.front_door()))
+        if classifiers:
+            python_models.append(self._python(configs.crops()))
+        for version in python_models:
+            settings.write(version)
         shutil.copyfile(
             folders.MODEL_REPOSITORY / "requirements.txt", self._root / "requirements.txt"
         )
@@ -75,10 +86,10 @@ class _Writer:
     def _onnx(self, model: Model, network: Network) -> None:
         onnx.save(network.model, self._folder(model) / "model.onnx")
 
-    def _python(self, model: Model, settings: Settings) -> None:
+    def _python(self, model: Model) -> Path:
         version = self._folder(model)
         _copy(folders.RUNTIME, version / folders.RUNTIME.name)
-        settings.write(version)
+        return version
 
     def _ensemble(self, model: Model) -> None:
         # Triton needs a version folder, and git and object stores drop an empty one.
@@ -86,6 +97,7 @@ class _Writer:
 
     def _folder(self, model: Model) -> Path:
         """Copies a model's committed folder, and returns its version folder."""
+        self._written.append(model.config.name)
         folder = self._root / str(model.config.name)
         _copy(folders.MODEL_REPOSITORY / model.source, folder)
         (folder / "config.pbtxt").write_text(model.text())

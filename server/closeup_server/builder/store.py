@@ -1,13 +1,15 @@
 """Puts a repository in place whole or not at all: where the user asks, or in the cache."""
 
+import fcntl
 import hashlib
 import json
 import logging
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from closeup_server import folders
@@ -19,6 +21,7 @@ from closeup_server.sizing import Sizing
 MANIFEST = "closeup.json"
 _FORMAT = 1
 _BUILDS_KEPT = 4
+_SCRATCH = ".closeup-"
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +29,9 @@ log = logging.getLogger(__name__)
 def build(plan: Plan, sizing: Sizing, out: Path) -> None:
     """Writes `out`, which must be absent, empty, or an earlier build and nothing else."""
     out = out.resolve()
-    _check_replaceable(out)
-    with _staged(plan, sizing, out.parent) as staged:
+    with _locked(out.parent):
+        _check_replaceable(out)
+    with _staged(plan, sizing, out.parent) as staged, _locked(out.parent):
         replaced = staged.with_name("replaced")
         if out.exists():
             out.rename(replaced)
@@ -39,41 +43,58 @@ def build(plan: Plan, sizing: Sizing, out: Path) -> None:
 
 
 def cached(plan: Plan, sizing: Sizing) -> Path:
-    """The repository for this plan, built only if the cache doesn't hold it."""
+    """The repository for this plan, built only if the cache doesn't hold it, or it is damaged."""
     builds = folders.cache() / "builds"
     path = builds / _key(plan, sizing)
     if not _is_whole(path):
-        log.info("Building the model repository")
-        shutil.rmtree(path, ignore_errors=True)
-        with _staged(plan, sizing, builds) as staged:
-            try:
-                staged.rename(path)
-            except OSError:
-                # Fine if another process has just finished the same build.
-                if not _is_whole(path):
-                    raise
+        with _locked(builds):
+            # Another process may just have finished the same build.
+            if not _is_whole(path):
+                _rebuild(plan, sizing, path)
     os.utime(path)
-    by_last_use = sorted(builds.glob("[!.]*"), key=os.path.getmtime)
-    for stale in by_last_use[:-_BUILDS_KEPT]:
-        shutil.rmtree(stale, ignore_errors=True)
     return path
+
+
+def _rebuild(plan: Plan, sizing: Sizing, path: Path) -> None:
+    log.info("Building the model repository")
+    others = (each for each in path.parent.glob("[!.]*") if each != path)
+    stale = sorted(others, key=os.path.getmtime)[: 1 - _BUILDS_KEPT]
+    # A build that was killed leaves its scratch folder.
+    for each in (path, *stale, *path.parent.glob(f"{_SCRATCH}*")):
+        shutil.rmtree(each, ignore_errors=True)
+    path.unlink(missing_ok=True)
+    with _staged(plan, sizing, path.parent) as staged:
+        staged.rename(path)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems can't lock a folder.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
 def _staged(plan: Plan, sizing: Sizing, parent: Path) -> Iterator[Path]:
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".closeup-", dir=parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=parent) as scratch:
         staged = Path(scratch, "repository")
         staged.mkdir()
         repository.write(plan, sizing, staged)
-        manifest = {"format": _FORMAT, "device": sizing.device, "files": _sizes(staged)}
+        manifest = {"format": _FORMAT, "device": sizing.device, **_contents(staged)}
         (staged / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
         yield staged
 
 
 def _key(plan: Plan, sizing: Sizing) -> str:
     """Changes with the plan, the machine's size, and any code that shapes a repository."""
-    key = hashlib.sha256(f"{plan.digest()} {plan.folds_normalisation} {sizing}".encode())
+    parts = (plan.digest(), plan.folds_normalisation, plan.limits, plan.capacity, sizing)
+    key = hashlib.sha256(repr(parts).encode())
     for source in (
         folders.PACKAGE,
         folders.RUNTIME,
@@ -85,21 +106,28 @@ def _key(plan: Plan, sizing: Sizing) -> str:
     return key.hexdigest()[:16]
 
 
-def _sizes(root: Path) -> dict[str, int]:
-    files = (path for path in folders.files_in(root) if path != root / MANIFEST)
-    return {path.relative_to(root).as_posix(): path.stat().st_size for path in files}
+def _contents(root: Path) -> dict[str, dict[str, int]]:
+    paths = (path for path in folders.files_in(root) if path != root / MANIFEST)
+    files = {path.relative_to(root).as_posix(): path for path in paths}
+    return {
+        "files": {name: path.stat().st_size for name, path in files.items()},
+        "crc32": {name: zlib.crc32(path.read_bytes()) for name, path in files.items()},
+    }
 
 
-def _recorded_sizes(root: Path) -> dict[str, int]:
+def _recorded(root: Path, key: str) -> dict[str, int]:
     try:
-        return dict(json.loads((root / MANIFEST).read_bytes())["files"])
+        return dict(json.loads((root / MANIFEST).read_bytes())[key])
     except (OSError, ValueError, LookupError, TypeError):
         return {}
 
 
 def _is_whole(root: Path) -> bool:
-    recorded = _recorded_sizes(root)
-    return bool(recorded) and recorded == _sizes(root)
+    """A crash can leave a file of the right size that holds zeros."""
+    recorded = _recorded(root, "crc32")
+    with suppress(OSError):
+        return bool(recorded) and recorded == _contents(root)["crc32"]
+    return False
 
 
 def _check_replaceable(out: Path) -> None:
@@ -109,7 +137,7 @@ def _check_replaceable(out: Path) -> None:
         raise BuildError(f"{out} is a file. Give --out a new or empty folder.")
     if out.is_mount() or out == Path.cwd():
         raise BuildError(f"{out} is in use and can't be replaced. Give --out a folder inside it.")
-    recorded = _recorded_sizes(out)
+    recorded = _recorded(out, "files")
     ours = {*recorded, MANIFEST} if recorded else set()
     for path in out.rglob("*"):
         name = path.relative_to(out).as_posix()

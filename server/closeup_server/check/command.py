@@ -11,6 +11,8 @@ from closeup import Client, CloseupError, InvalidRequestError
 from closeup._cli.files import spread
 from closeup._cli.table import align, printable
 from closeup._drawing import upright_rgb
+from closeup_runtime import images
+from closeup_runtime.errors import RequestError
 from closeup_server.builder.plan import Plan
 from closeup_server.check.comparison import Comparison
 from closeup_server.inner_models import InnerModels
@@ -23,16 +25,18 @@ log = logging.getLogger(__name__)
 def check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
     """Returns the exit status."""
     out.mkdir(parents=True, exist_ok=True)
+    reader = images.Reader(plan.limits)
     with Client(url, model=plan.name) as client, closing(InnerModels(url, plan.name)) as inner:
         comparison = Comparison(plan, inner)
         for path in tqdm(spread(photos, _MOST_PHOTOS), unit=" photos", leave=False, disable=None):
             try:
                 file = path.read_bytes()
+                for_dali = reader.for_dali(file)
                 result, rgb = client.predict(file), np.asarray(upright_rgb(path))
-            except (InvalidRequestError, OSError) as error:
+            except (InvalidRequestError, RequestError, OSError) as error:
                 log.warning("Leaving out %s: %s", printable(str(path)), error)
                 continue
-            comparison.add(file, rgb, result)
+            comparison.add(for_dali, rgb, result)
     if not comparison.rows()["decoding"].compared:
         raise CloseupError("The server accepts none of these photos.")
 

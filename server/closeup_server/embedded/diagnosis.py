@@ -8,15 +8,17 @@ _FAILED_WARM_UP = re.compile(r"A batch failed in (\w+): (.*)")
 _FAILED_SERVICE = re.compile(r"failed to start (HTTP|GRPC|Metrics) service", re.IGNORECASE)
 _MISSING_LIBRARY = re.compile(r"error while loading shared libraries: ([^:]+)")
 _MISSING_PACKAGE = re.compile(r"No module named '([^']+)'")
-# Every start without a GPU logs one harmless error, about CudaDriverHelper.
-_ERROR_LINE = re.compile(r"^E\d{4} [^\]]*\] \"(?!CudaDriver)(.*)", re.MULTILINE)
+# Every start without a GPU logs harmless errors about CUDA.
+_ERROR_LINE = re.compile(
+    r"^E\d{4} [^\]]*\] \"(?!CudaDriver|unable to create stream)(.*)", re.MULTILINE
+)
 
 
 def explain(log: str) -> str:
     if found := _MISSING_LIBRARY.search(log):
         return f"Triton needs the library {found[1]}. Install the system package that holds it."
     if "shared memory" in log and ("No space left" in log or "Failed to increase" in log):
-        return "/dev/shm is too small. Give it 1 GB or more (in Docker, --shm-size=1g)."
+        return "/dev/shm is too small. Give it 2 GB (in Docker, --shm-size=2g)."
     if found := _FAILED_SERVICE.search(log):
         return f"The {found[1]} port is in use. Choose another with --{found[1].lower()}-port."
     if found := _FAILED_WARM_UP.search(log) or _FAILED_MODEL.search(log):

@@ -1,56 +1,71 @@
-"""Stands between Closeup and Triton, and cleans up however either of them ends.
+"""Runs the supervisor for the embedded server, and cleans up however Closeup ends.
 
-Usage: guardian.py PARENT_PID WORKSPACE COMMAND...
+Usage: python -m closeup_server.embedded.guardian PARENT_PID WORKSPACE COMMAND...
 
-It is a process of its own because a parent that is killed can clean up nothing, and a Triton that
-is killed leaves its models' processes and their shared memory behind.
+It is a process of its own because a parent that is killed can clean up nothing. Standard output
+carries the supervisor's lines to the parent, and standard error is Triton's log.
 """
 
-import ctypes
+import fcntl
 import os
 import shutil
-import signal
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-_PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
-_WAKING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD}
-_POLL_SECONDS = 0.2
+from closeup_runtime.flags import Flags
+from closeup_runtime.supervisor.loop import Supervisor
+from closeup_runtime.supervisor.process import remove_shared_memory
+from closeup_runtime.supervisor.target import SupervisorError, Target
+
+LOG = "triton.log"
+# Starts the last line, if the supervisor gives up.
+FAILED = "failed: "
+_MOST_LOG_BYTES = 32 << 20
+
+
+def run_folder(workspace: Path) -> Path:
+    """In memory, so that a full disk can't keep a flag from being set."""
+    return Path("/dev/shm", workspace.name)
 
 
 def remove_leftovers(workspace: Path) -> None:
-    for region in Path("/dev/shm").glob(f"{workspace.name}_*"):
-        region.unlink(missing_ok=True)
+    remove_shared_memory(run_folder(workspace))
+    Flags(run_folder(workspace)).remove_all()
     shutil.rmtree(workspace, ignore_errors=True)
 
 
-def guard(parent: int, workspace: Path, command: list[str]) -> None:
-    prctl = ctypes.CDLL(None).prctl
+def rotate(log: Path, most_bytes: int = _MOST_LOG_BYTES) -> None:
+    """Every refusal adds a line. Triton holds the file open, and appends."""
+    with suppress(OSError):
+        if log.stat().st_size > most_bytes:
+            try:
+                shutil.copyfile(log, log.with_suffix(".log.1"))
+            finally:
+                os.truncate(log, 0)
 
-    def prepare_triton() -> None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _WAKING)
 
-    # Orphaned model processes become our children, so that we can wait for them.
-    prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    signal.pthread_sigmask(signal.SIG_BLOCK, _WAKING)
-    triton = subprocess.Popen(command, process_group=0, preexec_fn=prepare_triton)
-    while os.getppid() == parent and triton.poll() is None:
-        received = signal.sigtimedwait(_WAKING, _POLL_SECONDS)
-        if received and received.si_signo != signal.SIGCHLD:
-            break
+def guard(parent: int, workspace: Path, command: list[str]) -> int:
+    def say(line: str) -> None:
+        with suppress(OSError):
+            print(line, flush=True)
+            print(f"closeup: {line}", file=sys.stderr, flush=True)
 
-    # Triton holds no state worth saving, and its own shutdown fails unfinished cascades anyway.
-    with suppress(ProcessLookupError):
-        os.killpg(triton.pid, signal.SIGKILL)
-    with suppress(ChildProcessError):
-        while True:
-            os.wait()
-    remove_leftovers(workspace)
+    def is_wanted() -> bool:
+        rotate(workspace / LOG)
+        return os.getppid() == parent
+
+    # A restart needs these files, and systemd's cleaner of /tmp leaves a locked folder alone.
+    fcntl.flock(os.open(workspace, os.O_RDONLY), fcntl.LOCK_SH)
+    try:
+        Supervisor(Target.of(command), run_folder(workspace), say, is_wanted).run()
+    except SupervisorError as error:
+        say(f"{FAILED}{error}")
+        return 1
+    finally:
+        remove_leftovers(workspace)
+    return 0
 
 
 if __name__ == "__main__":
-    guard(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
+    sys.exit(guard(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from closeup_server import folders
 from closeup_server.embedded import host
-from closeup_server.embedded.ports import LOOPBACK, Ports
+from closeup_server.embedded.ports import Ports
 from closeup_server.errors import StartError
 
 _CLOSED_APIS = "shared-memory,model-repository,logging,trace"
@@ -21,24 +21,43 @@ _REUSE_MEMORY = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    # DALI's own pool for large buffers never gives one back.
+    "DALI_MALLOC_POOL_THRESHOLD": "4000M",
 }
 
 
 def make_workspace(repository: Path) -> Path:
-    """A private folder with the three backends, and a link to the repository."""
-    triton = host.triton_folder()
+    """A private folder with the three backends and the models."""
     workspace = Path(tempfile.mkdtemp(prefix="closeup-", dir=_scratch_folder()))
-    (workspace / "models").symlink_to(repository.resolve())
+    try:
+        _add_backends(workspace / "backends")
+        # Its own files, so that a restart finds them after the cache has been emptied.
+        for path in folders.files_in(repository):
+            _link_or_copy(path, workspace / "models" / path.relative_to(repository))
+    except BaseException:
+        shutil.rmtree(workspace, ignore_errors=True)
+        raise
+    return workspace
 
-    # Copies, because Triton refuses a link that leads out of a backend's folder.
-    backends = workspace / "backends"
-    shutil.copytree(triton / "backends/python", backends / "python")
-    stubs = triton / "python_backend_stubs" / host.python_version()
-    shutil.copy(stubs / "triton_python_backend_stub", backends / "python")
+
+def _add_backends(backends: Path) -> None:
+    """Copies, because Triton refuses a link that leads out of a backend's folder."""
+    triton = host.triton_folder()
+    stub = triton / "python_backend_stubs" / host.python_version() / "triton_python_backend_stub"
+    (backends / "python").mkdir(parents=True)
+    for path in (*folders.files_in(triton / "backends/python"), stub):
+        shutil.copy(path, backends / "python")
     for name in ("dali", "onnxruntime"):
         (backends / name).mkdir()
         shutil.copy(folders.PACKAGE / f"backends/{name}_backend.py", backends / name / "model.py")
-    return workspace
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def _scratch_folder() -> str:
@@ -52,15 +71,13 @@ def _scratch_folder() -> str:
     )
 
 
-def command(workspace: Path, ports: Ports) -> list[str]:
+def command(workspace: Path, ports: Ports, address: str) -> list[str]:
     # Triton can't turn these APIs off, only ask for a key. Nobody is given this one.
     closed = f"{_CLOSED_APIS}:closed={secrets.token_hex(16)}"
     return [
         str(host.triton_folder() / "bin/tritonserver"),
         f"--model-repository={workspace / 'models'}",
         f"--backend-directory={workspace / 'backends'}",
-        # The guardian finds our shared memory by this name.
-        f"--backend-config=python,shm-region-prefix-name={workspace.name}_",
         # Our configs are complete, and completing one would start each model twice.
         "--disable-auto-complete-config",
         # A failed load ends the server at once, rather than after unloading the rest.
@@ -68,7 +85,7 @@ def command(workspace: Path, ports: Ports) -> list[str]:
         "--allow-gpu-metrics=false",
         f"--http-restricted-api={closed}",
         f"--grpc-restricted-protocol={closed}",
-        *(f"--{name}-address={LOOPBACK}" for name in ports._fields),
+        *(f"--{name}-address={address}" for name in ports._fields),
         *(f"--{name}-port={port}" for name, port in ports._asdict().items()),
     ]
 

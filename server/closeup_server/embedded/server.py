@@ -1,109 +1,114 @@
 """Starts Triton on a repository, waits until the whole cascade answers, and stops it."""
 
+import logging
 import os
+import signal
 import subprocess
 import sys
-import time
-from contextlib import closing
-from http.client import HTTPConnection, HTTPException
+import threading
 from pathlib import Path
 from typing import Self
 
-from tritonclient.utils import InferenceServerException
-
 from closeup_server import folders
-from closeup_server.embedded import diagnosis, dry_run, guardian, host, launch
+from closeup_server.embedded import diagnosis, guardian, host, launch
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.errors import StartError
 
-_START_SECONDS = 600
-_POLL_SECONDS = 0.1
+log = logging.getLogger(__name__)
 
 
 class EmbeddedServer:
     """A context manager. Inside it, the model `model` is warm and answers at both URLs."""
 
-    def __init__(self, repository: Path, model: str, ports: Ports | None = None) -> None:
+    def __init__(
+        self, repository: Path, model: str, ports: Ports | None = None, address: str = LOOPBACK
+    ) -> None:
         host.check_platform()
-        self.ports = claim(ports or Ports())
-        self.grpc_url = f"grpc://{LOOPBACK}:{self.ports.grpc}"
-        self.http_url = f"http://{LOOPBACK}:{self.ports.http}"
+        self.ports = claim(ports or Ports(), address)
+        self.grpc_url = f"grpc://{address}:{self.ports.grpc}"
+        self.http_url = f"http://{address}:{self.ports.http}"
+        self.metrics_url = f"http://{address}:{self.ports.metrics}/metrics"
         self.model = model
-        self._repository = repository
+        self._repository, self._address = repository, address
 
     def __enter__(self) -> Self:
         environment = launch.environment()
         self._workspace = launch.make_workspace(self._repository)
-        self.log_path = self._workspace / "triton.log"
+        self.log_path = self._workspace / guardian.LOG
         # Kept open, so that it can still be read once the guardian has removed the workspace.
         self._log = self.log_path.open("a+", errors="replace")
         arguments = [str(os.getpid()), str(self._workspace)]
-        arguments += launch.command(self._workspace, self.ports)
+        arguments += launch.command(self._workspace, self.ports, self._address)
         self._guardian = subprocess.Popen(
-            [sys.executable, "-I", guardian.__file__, *arguments],
+            [sys.executable, "-m", guardian.__name__, *arguments],
             env=environment,
             # Triton's Python imports from here first, and the user's folder may hold a model.py.
             cwd=self._workspace,
             stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=subprocess.STDOUT,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
             # Ctrl-C goes to us alone, and we decide when Triton stops.
             start_new_session=True,
         )
+        self.pid = self._guardian.pid
+        self._was_ready, self._last_words = False, ""
+        self._started, self._ended = threading.Event(), threading.Event()
+        threading.Thread(target=self._listen, daemon=True).start()
         try:
-            self._wait_until_listening()
-            self._dry_run()
+            self._started.wait()
+            if not self._was_ready:
+                raise self._failure()
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        self._guardian.terminate()
+        """Stops at once."""
+        self._guardian.send_signal(signal.SIGHUP)
         self._guardian.wait()
         # Already done, unless the guardian itself was killed.
         guardian.remove_leftovers(self._workspace)
         self._log.close()
 
+    def drain(self) -> None:
+        """Takes no more requests, and blocks until the accepted ones are answered."""
+        self._guardian.terminate()
+        self.wait()
+
     def wait(self) -> None:
-        """Blocks while Triton runs. It never stops by itself unless something is wrong."""
-        self._guardian.wait()
-        raise self._failure("Triton stopped unexpectedly. Check that memory has not run out.")
+        """Blocks while the server runs, through any restarts. Raises if it has failed."""
+        self._ended.wait()
+        if self._guardian.wait():
+            raise self._failure()
 
-    def _wait_until_listening(self) -> None:
-        """Triton opens its ports only once every model has loaded and run its model_warmup."""
-        deadline = time.monotonic() + _START_SECONDS
-        while not self._is_listening():
-            if self._guardian.poll() is not None:
-                raise self._failure(diagnosis.explain(self._read_log()))
-            if time.monotonic() > deadline:
-                raise self._failure(f"Triton was not ready after {_START_SECONDS} seconds.")
-            time.sleep(_POLL_SECONDS)
+    def _listen(self) -> None:
+        assert self._guardian.stdout
+        with self._guardian.stdout as lines:
+            for line in map(str.strip, lines):
+                if line.startswith(guardian.FAILED):
+                    self._last_words = line.removeprefix(guardian.FAILED)
+                elif self._was_ready:
+                    log.warning("%s", "Triton is ready again." if line == "ready" else line)
+                else:
+                    self._was_ready = line == "ready"
+                    self._started.set()
+        self._started.set()
+        self._ended.set()
 
-    def _is_listening(self) -> bool:
-        # Metrics start last, and Triton logs that before it knows whether it got the port.
-        if "Started Metrics Service" not in self._read_log():
-            return False
-        with closing(HTTPConnection(LOOPBACK, self.ports.metrics, timeout=2)) as connection:
-            try:
-                connection.request("GET", "/metrics")
-                return b"nv_inference" in connection.getresponse().read()
-            except (OSError, HTTPException):
-                return False
-
-    def _dry_run(self) -> None:
-        try:
-            dry_run.run(f"{LOOPBACK}:{self.ports.grpc}", self._repository, self.model)
-        except InferenceServerException as error:
-            message = f"The cascade loaded, but a trial request failed: {error.message()}"
-            raise self._failure(message) from error
-
-    def _read_log(self) -> str:
+    def _failure(self) -> StartError:
         self._log.seek(0)
-        return self._log.read()
-
-    def _failure(self, message: str) -> StartError:
-        saved = folders.cache() / "triton.log"
-        saved.parent.mkdir(parents=True, exist_ok=True)
-        saved.write_text(self._read_log())
+        text = self._log.read()
+        message = (
+            self._last_words or "The supervisor was killed. Check that memory has not run out."
+        )
+        if not self._was_ready and message.startswith("Triton ended"):
+            message = diagnosis.explain(text)
+        saved = folders.cache() / guardian.LOG
+        try:
+            saved.parent.mkdir(parents=True, exist_ok=True)
+            saved.write_text(text)
+        except OSError as error:
+            return StartError(f"{message}\nTriton's log could not be kept: {error.strerror}.")
         return StartError(f"{message}\nTriton's log is in {saved}")

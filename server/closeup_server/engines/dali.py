@@ -1,5 +1,6 @@
 """A DALI definition, loaded and run the way that Triton's native backend does it."""
 
+import ctypes
 import importlib.util
 import tempfile
 from collections.abc import Mapping
@@ -11,6 +12,10 @@ from nvidia.dali import Pipeline
 from nvidia.dali._utils.autoserialize import invoke_autoserialize
 
 from closeup_runtime.tensors import Array
+
+# A pipeline holds on to several buffers as large as its largest sample. That pays for a 12 MP
+# photo, but a 48 MP one would leave over a gigabyte behind.
+_MOST_BYTES_KEPT = 40 << 20
 
 
 class DaliPipeline:
@@ -30,7 +35,13 @@ class DaliPipeline:
             # A pipeline that has failed can't run again.
             self._pipeline = self._build()
             raise
-        return [[np.asarray(sample) for sample in output] for output in outputs]
+        views = [[np.asarray(sample) for sample in output] for output in outputs]
+        taken = sum(sample.nbytes for samples in inputs.values() for sample in samples)
+        if max(taken, *(sample.nbytes for sample in views[0])) > _MOST_BYTES_KEPT:
+            # The views keep their own memory alive.
+            self._pipeline = self._build()
+            ctypes.CDLL(None).malloc_trim(0)
+        return views
 
     def _build(self) -> Any:
         return Pipeline.deserialize(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto
 
-from closeup_runtime.settings import LOWEST_SCORE, MAX_OBJECTS
+from closeup_runtime.settings import LOWEST_SCORE
 from closeup_runtime.tensors import Array
 from closeup_server.graphs.graph import Graph, Operand, Size
 
@@ -34,12 +34,14 @@ class Detections:
     class_ids: str  # [batch, count, 1]
 
 
-def add_outputs(graph: Graph, found: Candidates, classes: int, size_hw: Size, iou: float) -> None:
+def add_outputs(
+    graph: Graph, found: Candidates, classes: int, size_hw: Size, iou: float, slots: int
+) -> None:
     """Adds the outputs that model_repository/closeup_detector/config.pbtxt describes."""
     boxes, scores, class_ids = _best_class_for_each_box(graph, found)
 
     # One more than the slots, to see whether anything was left without one.
-    ranked = max(min(found.count, MAX_CANDIDATES), MAX_OBJECTS + 1)
+    ranked = max(min(found.count, MAX_CANDIDATES), slots + 1)
     if found.count < ranked or graph.any_size:
         pads = _padding(graph, scores, found.count, max(found.count, ranked))
         boxes, scores, class_ids = (graph.op("Pad", x, pads) for x in (boxes, scores, class_ids))
@@ -47,35 +49,40 @@ def add_outputs(graph: Graph, found: Candidates, classes: int, size_hw: Size, io
     boxes = _take_boxes(graph, boxes, order)
     class_ids = graph.op("GatherElements", graph.op("Flatten", class_ids), order, axis=1)
 
-    survivors = _suppress(graph, _separate(graph, boxes, class_ids, classes, size_hw), scores, iou)
+    apart = _separate(graph, boxes, class_ids, classes, size_hw)
+    survivors = _suppress(graph, apart, scores, iou, slots)
     weakest = graph.columns(scores, ranked - 1, ranked) if found.count > ranked else None
-    _fill_slots(graph, boxes, survivors, class_ids, weakest)
+    _fill_slots(graph, boxes, survivors, class_ids, weakest, slots)
 
 
-def add_outputs_without_nms(graph: Graph, found: Detections) -> None:
+def add_outputs_without_nms(graph: Graph, found: Detections, slots: int) -> None:
     scores = graph.op("Where", graph.op("Greater", found.scores, LOWEST_SCORE), found.scores, 0.0)
     ranked, _ = graph.top_k(graph.op("Flatten", scores), found.count)
     boxes, scores, class_ids = (
-        graph.op("Pad", each, [0, 0, 0, 0, MAX_OBJECTS + 1, 0])
+        graph.op("Pad", each, [0, 0, 0, 0, slots + 1, 0])
         for each in (found.boxes_xyxy, scores, found.class_ids)
     )
     weakest = graph.columns(ranked, found.count - 1, found.count)
-    _fill_slots(graph, boxes, graph.op("Flatten", scores), graph.op("Flatten", class_ids), weakest)
+    _fill_slots(
+        graph, boxes, graph.op("Flatten", scores), graph.op("Flatten", class_ids), weakest, slots
+    )
 
 
-def _fill_slots(graph: Graph, boxes: str, scores: str, class_ids: str, weakest: str | None) -> None:
+def _fill_slots(
+    graph: Graph, boxes: str, scores: str, class_ids: str, weakest: str | None, slots: int
+) -> None:
     """If an earlier cap may have dropped boxes, `weakest` is the lowest score that passed it."""
-    best, order = graph.top_k(scores, MAX_OBJECTS + 1)
-    cutoff = graph.columns(best, MAX_OBJECTS, MAX_OBJECTS + 1)
+    best, order = graph.top_k(scores, slots + 1)
+    cutoff = graph.columns(best, slots, slots + 1)
     if weakest:
         cutoff = graph.op("Max", cutoff, weakest)
-    best, order = (graph.columns(x, 0, MAX_OBJECTS) for x in (best, order))
+    best, order = (graph.columns(x, 0, slots) for x in (best, order))
 
     class_ids = graph.op("GatherElements", class_ids, order, axis=1)
     count = graph.op("ReduceSum", graph.op("Sign", best), [1])
-    graph.output("BOXES", _take_boxes(graph, boxes, order), [MAX_OBJECTS, 4])
-    graph.output("SCORES", best, [MAX_OBJECTS])
-    graph.output("CLASS_IDS", class_ids, [MAX_OBJECTS], TensorProto.INT32)
+    graph.output("BOXES", _take_boxes(graph, boxes, order), [slots, 4])
+    graph.output("SCORES", best, [slots])
+    graph.output("CLASS_IDS", class_ids, [slots], TensorProto.INT32)
     graph.output("COUNT", count, [1], TensorProto.INT32)
     graph.output("CUTOFF", cutoff, [1])
 
@@ -123,11 +130,11 @@ def _tile_offsets(classes: int, tile: float) -> Array:
     return np.stack([columns * tile, rows * tile] * 2, axis=1)
 
 
-def _suppress(graph: Graph, boxes: str, scores: str, iou: float) -> str:
+def _suppress(graph: Graph, boxes: str, scores: str, iou: float, slots: int) -> str:
     """The scores, with 0 for each box that NMS drops."""
     one_class = graph.op("Unsqueeze", scores, [1])
     kept = graph.op(
-        "NonMaxSuppression", boxes, one_class, [MAX_OBJECTS + 1], [float(iou)], [LOWEST_SCORE]
+        "NonMaxSuppression", boxes, one_class, [slots + 1], [float(iou)], [LOWEST_SCORE]
     )
     # NMS lists (image, class, box) for the whole batch; put each back in its own image's row.
     zeros = graph.op("ConstantOfShape", graph.op("Shape", one_class))

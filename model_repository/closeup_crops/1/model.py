@@ -1,0 +1,18 @@
+"""Classifies crops that the caller has cut, with the front door's protection."""
+
+import sys
+from pathlib import Path
+
+# The repository's own copy of closeup_runtime must win over an installed one.
+sys.path.insert(0, str(Path(__file__).parent))
+
+from closeup_runtime.crops_door import CropsDoor
+from closeup_runtime.public_model import PublicModel
+from closeup_runtime.reception import Door, Services
+
+
+class TritonPythonModel(PublicModel):
+    folder = Path(__file__).parent
+
+    def make_door(self, services: Services, parameters: dict[str, str]) -> Door:
+        return CropsDoor(services, int(parameters["crops_in_flight"]))

@@ -1,0 +1,95 @@
+"""What is supervised, as read from Triton's own command line."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+
+class SupervisorError(Exception):
+    """The message gives the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class Cascade:
+    repository: Path
+    settings: dict[str, Any]  # Its cascade.json.
+
+    @property
+    def name(self) -> str:
+        return str(self.settings["name"])
+
+    @property
+    def public_models(self) -> list[str]:
+        return [self.name, f"{self.name}_crops"]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str
+    port: int
+
+    def ask(self, route: str, timeout: float, body: object = None) -> tuple[int, str]:
+        """The status and the text. Raises OSError or HTTPException."""
+        host = "127.0.0.1" if self.host == "0.0.0.0" else self.host
+        with closing(HTTPConnection(host, self.port, timeout=timeout)) as connection:
+            if body is None:
+                connection.request("GET", route)
+            else:
+                connection.request("POST", route, json.dumps(body))
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Target:
+    command: list[str]
+    cascades: list[Cascade]
+    http: Endpoint
+    metrics: Endpoint
+    # Otherwise models come and go, and their processes with them.
+    has_fixed_models: bool
+
+    @classmethod
+    def of(cls, command: Sequence[str]) -> "Target":
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--model-repository", "--model-store", action="append", type=Path)
+        parser.add_argument("--model-control-mode", default="none")
+        parser.add_argument("--load-model", action="append", default=[])
+        parser.add_argument("--http-address", default="0.0.0.0")
+        parser.add_argument("--http-port", type=int, default=8000)
+        parser.add_argument("--metrics-address")
+        parser.add_argument("--metrics-port", type=int, default=8002)
+        flags, _ = parser.parse_known_args(command[1:])
+
+        cascades = [x for each in flags.model_repository or [] for x in _cascades_in(each)]
+        if not cascades:
+            raise SupervisorError(
+                "There is no cascade in --model-repository. "
+                "Give it a folder that `closeup build` wrote."
+            )
+        if flags.model_control_mode == "explicit" and "*" not in flags.load_model:
+            cascades = [each for each in cascades if each.name in flags.load_model]
+        return cls(
+            list(command),
+            cascades,
+            Endpoint(flags.http_address, flags.http_port),
+            Endpoint(flags.metrics_address or flags.http_address, flags.metrics_port),
+            has_fixed_models=flags.model_control_mode == "none",
+        )
+
+
+def _cascades_in(repository: Path) -> list[Cascade]:
+    cascades = []
+    for path in sorted(repository.glob("*/1/cascade.json")):
+        try:
+            cascade = Cascade(repository, json.loads(path.read_bytes()))
+            if cascade.name == path.parents[1].name:
+                cascades.append(cascade)
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise SupervisorError(f"{path} can't be read. Build the repository again.") from error
+    return cascades

@@ -1,0 +1,41 @@
+"""Sends work through the Python models, which Triton can't warm: BLS is refused during a load."""
+
+import base64
+import time
+
+from closeup_runtime.supervisor.target import Cascade, Endpoint, SupervisorError
+
+_TIMEOUT_SECONDS = 300
+_CROP_SIDE = 8
+
+
+def run(http: Endpoint, cascade: Cascade) -> float:
+    """The seconds that the slowest request took."""
+    photo = (cascade.repository / f"{cascade.name}_preprocess/warmup/gradient.jpg").read_bytes()
+    image = {"IMAGE": base64.b64encode(photo).decode()}
+    # No photo is sure to hold an object for every detector, so one is made up.
+    requests: list[tuple[str, object]] = [
+        (f"{cascade.name}/generate", image),
+        (f"{cascade.name}/generate", {**image, "boxes": "[[0, 0, 64, 48]]"}),
+    ]
+    for classifier in cascade.settings["classifiers"]:
+        crop = {"inputs": _one_crop(), "parameters": {"classifier": classifier}}
+        requests.append((f"{cascade.name}_crops/infer", crop))
+    return max(_timed(http, *each) for each in requests)
+
+
+def _timed(http: Endpoint, route: str, body: object) -> float:
+    start = time.monotonic()
+    status, text = http.ask(f"/v2/models/{route}", _TIMEOUT_SECONDS, body)
+    # After a restart, callers may fill the queue before us. So may a tiny limit refuse us.
+    if status != 200 and '"overloaded: ' not in text and "_too_large: " not in text:
+        raise SupervisorError(f"The cascade loaded, but a trial request failed: {text}")
+    return time.monotonic() - start
+
+
+def _one_crop() -> list[dict[str, object]]:
+    pixels = [128] * (3 * _CROP_SIDE**2)
+    return [
+        {"name": "PIXELS", "datatype": "UINT8", "shape": [1, len(pixels)], "data": pixels},
+        {"name": "SIZES", "datatype": "INT32", "shape": [1, 1, 2], "data": [_CROP_SIDE] * 2},
+    ]
