@@ -6,11 +6,12 @@ BIN := .venv/bin
 DEVICE ?= cpu
 EXTRAS := server,openvino,bench,eval,dev
 PHOTOS ?= build/demo
+MINUTES ?= 15
 DEMO_PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo-photos demo bench test lint format repository test-upstream constraints clean
+.PHONY: setup demo-photos demo bench soak test lint format repository test-upstream constraints clean
 
 setup: .venv/installed
 
@@ -18,7 +19,7 @@ setup: .venv/installed
 	@test -n "$(PYTHON)" || { echo "Closeup's server needs Python 3.11 or 3.12." >&2; exit 1; }
 	@PYTHONPATH=client:server $(PYTHON) -B -m closeup_server.embedded.host
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
 $(BIN)/perf_analyzer: .venv/installed
@@ -35,6 +36,9 @@ demo: demo-photos
 
 bench: $(BIN)/perf_analyzer demo-photos
 	$(BIN)/closeup bench "$(PHOTOS)" $(if $(CONFIG),--config "$(CONFIG)") --out build/bench
+
+soak: demo-photos
+	$(BIN)/python -m benchmarks.soak "$(PHOTOS)" --minutes $(MINUTES) $(if $(CONFIG),--config "$(CONFIG)")
 
 test: setup
 	$(MAKE) --jobs=2 --output-sync lint $(BIN)/perf_analyzer

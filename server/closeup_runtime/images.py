@@ -94,6 +94,9 @@ class Reader:
         """The fallback: Pillow's upright pixels, in a file that DALI is sure to read as it is."""
         try:
             image: Image.Image = Image.open(io.BytesIO(photo.file), formats=_FORMATS)
+            # OpenJPEG would fill in what is missing with black.
+            if image.format == "JPEG2000" and _lacks_its_end(photo.file):
+                raise EOFError
             image.load()
             turn = _UPRIGHT.get(_orientation(image))
             image = _as_rgb(image)

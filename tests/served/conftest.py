@@ -10,7 +10,7 @@ def paint_config(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def paint_repository(paint_config):
-    return cascades.build(paint_config)
+    return cascades.build(paint_config, cascades.TWO_CORES)
 
 
 @pytest.fixture(scope="session")

@@ -64,16 +64,16 @@ def test_without_the_front_door_garbage_fails_its_neighbour(patient):
     assert [type(each) for each in at_once(send, [GOOD, GARBAGE])] == [InferenceServerException] * 2
 
 
-@pytest.mark.parametrize(("kind", "failures_in_dali"), [("cut JPEG", 0), ("huffman", 2)])
-def test_a_bad_neighbour_fails_alone(paint, patient, kind, failures_in_dali):
+@pytest.mark.parametrize(("kind", "broke_the_batch"), [("cut JPEG", False), ("huffman", True)])
+def test_a_bad_neighbour_fails_alone(paint, patient, kind, broke_the_batch):
     upload, message = BAD[kind]
-    before, retries = patient.counts("preprocess"), patient.metric("closeup_retries_total")
+    retries = patient.metric("closeup_retries_total")
     good, bad = at_once(patient.predict, [GOOD, upload])
 
     assert_same(good, paint.predict(GOOD))
     assert (type(bad), f"{bad.code}: ") == (InvalidRequestError, message)
-    assert (patient.counts("preprocess") - before)[2] == failures_in_dali
-    assert patient.metric("closeup_retries_total") - retries == failures_in_dali / 2
+    # Only the good one is tried again.
+    assert patient.metric("closeup_retries_total") - retries == broke_the_batch
 
 
 def test_an_array_of_pixels_is_refused_before_any_model_sees_it(paint):

@@ -122,7 +122,7 @@ def test_networks_that_cannot_batch_are_served_unbatched(tmp_path, caplog):
     networks.save(tmp_path / "red.onnx", [1, 3, 8, 8], body, shape=[1, 1], factors=ramp)
 
     white, grey = (photos.encode(Image.new("L", (64, 64), level)) for level in (255, 102))
-    with cascades.serve(cascades.build(config_file)) as served:
+    with cascades.serve(cascades.build(config_file, cascades.TWO_CORES)) as served:
         results = at_once(served.predict, [white, grey] * 4)
         inferences, executions, _ = served.counts("detector")
 

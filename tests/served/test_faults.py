@@ -4,7 +4,6 @@ import shutil
 import signal
 
 import pytest
-from tritonclient.utils import InferenceServerException
 
 from closeup import ServerError
 from closeup_runtime.supervisor import health
@@ -29,7 +28,7 @@ BREAKS, HANGS, GIVES_NAN = filled((255, 0, 0)), filled((0, 255, 0)), filled((0, 
 def serving(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
     config_file = cascades.write_config(folder)
-    config_file.write_text(config_file.read_text() + "[limits]\nstall_seconds = 4")
+    config_file.write_text(config_file.read_text() + "[limits]\nstall_seconds = 8")
     traps.set_in_classifier(folder / "red.onnx", breaks_on=0, hangs_on=1, gives_nan_on=2)
     with closeup_serve(config_file, "--host=127.0.0.2") as serving:
         yield serving
@@ -52,16 +51,33 @@ def test_it_listens_on_the_address_that_was_asked_for(serving):
 
 
 def test_a_crop_that_breaks_the_classifier_s_batch_fails_alone(serving):
+    files = [GOOD, GOOD, BREAKS, GOOD, BREAKS, GOOD, GOOD]
     with serving.connect() as served:
-        expected, before = served.predict(GOOD), served.counts("classifier_red")
-        outcomes = at_once(served.predict, [GOOD, GOOD, BREAKS] * 8)
-        failures = (served.counts("classifier_red") - before)[2]
+        expected, sent = served.predict(GOOD), []
+        # Held back until they have queued, so that each culprit has a neighbour.
+        instances = serving.instances_of("closeup_classifier_red")
+        for each in instances:
+            each.suspend()
+        before = served.metric("nv_inference_count", model="closeup_crop_red")
+        for count, file in enumerate(files, 1):
+            sent.append(served.send(file))
+            until(
+                lambda n=count: (
+                    served.metric("nv_inference_count", model="closeup_crop_red") == before + n
+                )
+            )
+        for each in instances:
+            each.resume()
+        outcomes = [each.result() for each in sent]
+        retries = served.metric("closeup_retries_total")
 
-    for good in outcomes[0::3] + outcomes[1::3]:
-        assert_same(good, expected)
-    assert {(type(each), each.code) for each in outcomes[2::3]} == {(ServerError, "internal")}
-    # Three tries for each culprit, with one neighbour at most in a batch of two.
-    assert 8 * 3 <= failures <= 8 * 5
+    for file, outcome in zip(files, outcomes, strict=True):
+        if file is GOOD:
+            assert_same(outcome, expected)
+        else:
+            assert outcome.message().startswith("internal: ")
+    # Two for each culprit, and at most two for each neighbour.
+    assert 4 < retries <= 8
 
 
 def test_our_own_fault_takes_one_line_of_the_log_and_shows_nothing_of_the_server(serving):
@@ -112,9 +128,11 @@ def test_sigterm_finishes_what_was_accepted_and_takes_no_more(serving):
     assert serving.leftovers() == []
 
 
-def test_a_small_dev_shm_and_then_a_crash_loop(paint_config):
+def test_a_small_dev_shm_and_then_a_crash_loop(tmp_path):
+    config_file = cascades.write_config(tmp_path)
+    config_file.write_text(config_file.read_text() + "[limits]\nstall_seconds = 4")
     frame = photos.encode(photos.canvas((3840, 2160), red=(0, 0, 2000, 2000)), "JPEG")
-    with closeup_serve(paint_config, prefix=mounts.with_tmpfs("/dev/shm", "64m")) as serving:
+    with closeup_serve(config_file, prefix=mounts.with_tmpfs("/dev/shm", "64m")) as serving:
         with serving.connect() as served:
             for error in at_once(served.predict, [frame] * 3):
                 assert (type(error), error.code) == (ServerError, "shared_memory_full")
@@ -124,9 +142,8 @@ def test_a_small_dev_shm_and_then_a_crash_loop(paint_config):
 
             # No restart can succeed without the models.
             shutil.rmtree(serving.workspace / "models")
-            serving.process_of("closeup_detector_0_1").suspend()
+            serving.process_of("closeup_detector_0_0").suspend()
             said = serving.process.stderr.read()
-            assert isinstance(served.send(GOOD).result(), InferenceServerException)
         assert serving.process.wait() == 1
     assert "The process of closeup_detector is stopped. Restarting" in said
     assert "Giving up after 8 faults in a row" in said

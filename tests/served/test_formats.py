@@ -19,9 +19,9 @@ STORED = photos.canvas((96, 64), red=(0, 0, 48, 32), green=(48, 0, 96, 32))
 FALLBACKS = "closeup_fallback_decodes_total"
 
 
-def assert_served_upright(served, file, tolerance=2):
+def assert_served_upright(served, file):
     """The classifiers report the mean red and green of each quarter."""
-    pixels = photos.upright(file)
+    pixels = photos.upright(file).copy()
     height, width, _ = pixels.shape
     xs, ys = (0, (width + 1) // 2, width), (0, (height + 1) // 2, height)
     quarters = [(xs[i], ys[j], xs[i + 1], ys[j + 1]) for i in (0, 1) for j in (0, 1)]
@@ -32,7 +32,8 @@ def assert_served_upright(served, file, tolerance=2):
     for found, (x1, y1, x2, y2) in zip(result.objects, quarters, strict=True):
         means = cv2.resize(pixels[y1:y2, x1:x2].copy(), (32, 48)).mean(axis=(0, 1))
         seen = [top_class(found, "red"), top_class(found, "green")]
-        assert seen == pytest.approx(means[:2], abs=tolerance)
+        assert seen == pytest.approx(means[:2], abs=2)
+    return pixels
 
 
 def test_every_public_sample(paint, data):
@@ -42,10 +43,10 @@ def test_every_public_sample(paint, data):
     def faults(path):
         file = path.read_bytes()
         try:
-            assert_served_upright(paint, file)
+            expected = assert_served_upright(paint, file)
             encoded = np.frombuffer(reader.for_dali(file), np.uint8)
             decoded = paint.infer("closeup_preprocess", "IMAGE", ENCODED=encoded)
-            assert cv2.absdiff(decoded, photos.upright(file).copy()).max() <= 1
+            assert cv2.absdiff(decoded, expected).max() <= 1
         except (AssertionError, AttributeError) as error:
             return [(path.name, error)]
         return []

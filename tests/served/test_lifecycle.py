@@ -61,6 +61,13 @@ def test_every_stage_is_warm_and_no_module_of_the_user_s_is_imported(
     assert warmed == {"preprocess", "detector", *per_classifier}
 
 
+def only(repository, model, folder):
+    """A repository with one model and the front door, which fails sooner than all of them."""
+    for name in {"closeup", model}:
+        shutil.copytree(repository / name, folder / name)
+    return folder
+
+
 def test_a_busy_port(paint_repository):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]
@@ -69,8 +76,8 @@ def test_a_busy_port(paint_repository):
 
 
 @pytest.mark.parametrize("name", Ports._fields)
-def test_a_port_that_is_taken_while_the_models_load(paint_repository, name):
-    server = EmbeddedServer(paint_repository, "closeup")
+def test_a_port_that_is_taken_while_the_models_load(paint_repository, tmp_path, name):
+    server = EmbeddedServer(only(paint_repository, "closeup", tmp_path), "closeup")
     with socket.create_server(("127.0.0.1", getattr(server.ports, name))):
         with pytest.raises(StartError, match=f"port is in use.*--{name}-port"), server:
             pass
@@ -89,7 +96,7 @@ def test_a_port_that_is_taken_while_the_models_load(paint_repository, name):
     ids=["weights", "package", "onnx dims", "no pipeline", "dali dims"],
 )
 def test_a_model_that_fails_to_load(paint_repository, tmp_path, file, old, new, cause):
-    repository = shutil.copytree(paint_repository, tmp_path / "broken")
+    repository = only(paint_repository, Path(file).parts[0], tmp_path)
     path = repository / file
     path.write_text(path.read_text().replace(old, new) if old else new)
     before = set(psutil.Process().children(recursive=True))

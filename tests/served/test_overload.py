@@ -20,6 +20,7 @@ LIMITS = """[limits]
 file_mib = 0.5
 megapixels = 1
 objects = 350
+stall_seconds = 600
 crop_megapixels = 2
 requests_waiting = 20
 megapixels_in_flight = 1
@@ -31,7 +32,7 @@ IN_FLIGHT = "closeup_requests_in_flight"
 def strict(tmp_path_factory):
     config_file = cascades.write_config(tmp_path_factory.mktemp("strict"))
     config_file.write_text(config_file.read_text() + LIMITS)
-    with cascades.serve(cascades.build(config_file)) as served:
+    with cascades.serve(cascades.build(config_file, cascades.TWO_CORES)) as served:
         # First of all, for test_no_stall_after_the_start.
         served.first_costs = cpu_seconds_for_each_count(served)
         yield served
@@ -99,8 +100,9 @@ def test_a_burst_is_queued_and_the_excess_is_refused_at_once(strict):
         accepted = [strict.send(SMALL) for _ in range(32)]
         until(lambda: strict.metric(IN_FLIGHT) == 32)
         refusals = [strict.send(SMALL).result() for _ in range(3)]
-        url = f"{strict.server.http_url}/v2/models/closeup/generate"
-        over_http = requests.post(url, json={"IMAGE": "AAAA"}, timeout=60)
+        url = f"{strict.server.http_url}/v2/models/closeup/infer"
+        raw = {"Inference-Header-Content-Length": "0"}
+        over_http = requests.post(url, SMALL, headers=raw, timeout=60)
 
     assert {(x.status(), x.message()[:11]) for x in refusals} == {
         ("StatusCode.UNAVAILABLE", "overloaded:")
@@ -204,12 +206,12 @@ def test_a_stream_of_bad_uploads_stops_breaking_batches(strict):
     )
     expected, broken = strict.predict(good), []
     for _ in range(40):
-        before = strict.counts("preprocess")
+        before = strict.counts("cascade")
         outcomes = at_once(strict.predict, [good, bad] * 7)
         for each in outcomes[::2]:
             assert_same(each, expected)
         assert {type(each) for each in outcomes[1::2]} == {InvalidRequestError}
-        broken.append((strict.counts("preprocess") - before)[2])
+        broken.append((strict.counts("cascade") - before)[2])
         if not broken[-1]:
             break
     assert broken[0] > broken[-1] == 0

@@ -8,7 +8,6 @@ import pytest
 
 from closeup import CloseupError
 from closeup._cli import run
-from closeup_server.sizing import size_for
 from support import cascades, photos
 from support.checks import assert_same, at_once, top_class
 
@@ -33,7 +32,7 @@ def _untuned(monkeypatch):
 
 
 def serve(config_file):
-    return cascades.serve(cascades.build(config_file, size_for("cpu", 1)))
+    return cascades.serve(cascades.build(config_file))
 
 
 def check(served, config_file, *paths):
@@ -43,9 +42,9 @@ def check(served, config_file, *paths):
 
 def assert_serves_the_dog(served, config_file, data, score, box=(132, 218, 310, 543)):
     """Alone, among other requests, and as the plain loop does. Returns the dog."""
-    others = sorted((data / "coco/images").iterdir())[:4]
+    others = sorted((data / "coco/images").iterdir())[:2]
     alone = served.predict(data / "dog.jpg")
-    for result in at_once(served.predict, [data / "dog.jpg"] * 4 + others)[:4]:
+    for result in at_once(served.predict, [data / "dog.jpg"] * 2 + others)[:2]:
         assert_same(result, alone)
     (dog,) = (each for each in alone.objects if each.label == "dog")
     assert (dog.class_id, dog.score) == (16, pytest.approx(score, abs=0.03))

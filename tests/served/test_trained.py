@@ -87,7 +87,7 @@ def plain_map(data, yolox_file):
 def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, plain_map, tmp_path, padding):
     config_file = tmp_path / "closeup.toml"
     config_file.write_text(f'[detector]\nnms_iou = 0.65\npadding = "{padding}"')
-    with cascades.serve(cascades.build(config_file)) as served:
+    with cascades.serve(cascades.build(config_file, cascades.TWO_CORES)) as served:
         dims = served.triton.get_model_config("closeup_detector").config.input[0].dims
         flags = ["--url", served.server.grpc_url, "--config", config_file, "--out", tmp_path]
         truth = [data / "coco/images", "--coco", data / "coco/instances.json"]

@@ -19,6 +19,8 @@ from closeup_server.sizing import size_for
 from support import networks
 from support.checks import until
 
+# It has the fewest processes, so it starts soonest.
+ONE_CORE = size_for("cpu", 1)
 TWO_CORES = size_for("cpu", 2)
 # Requests sent together then share a batch for certain, however fast the networks are.
 PATIENT = replace(
@@ -64,7 +66,7 @@ def plan_of(config_file):
     return plan.make(config.load(config_file), config_file.parent, "cpu", allow_fallback=False)
 
 
-def build(config_file, sizing=TWO_CORES):
+def build(config_file, sizing=ONE_CORE):
     out = config_file.with_name("repository")
     store.build(plan_of(config_file), sizing, out)
     return out

@@ -22,7 +22,7 @@ def upright(file):
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image) // 256).astype(np.uint8))
-    return np.asarray(image.convert("RGBA"))[..., :3]
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGBA"))[..., :3]
 
 
 def declaring(width, height):

@@ -1,5 +1,6 @@
 """`closeup serve` as a process, and everything that it makes."""
 
+import os
 import re
 import subprocess
 import sys
@@ -41,6 +42,9 @@ class Serving:
         self._seen.update(self.family())
         return next(x for x in self.family() if name == x.name() or name in x.cmdline())
 
+    def instances_of(self, model):
+        return [x for x in self.family() if any(y.startswith(f"{model}_0_") for y in x.cmdline())]
+
     def is_ready(self):
         with suppress(requests.ConnectionError):
             return requests.get(f"{self.server.http_url}/v2/health/ready", timeout=30).ok
@@ -59,7 +63,10 @@ def _is_alive(process):
 
 @contextmanager
 def closeup_serve(config_file, *flags, prefix=()):
-    command = [sys.executable, "-m", "closeup", "serve", "--config", config_file, *ANY_PORTS]
+    # Sized for the same two cores on any machine.
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    command = ["taskset", "--cpu-list", cores, sys.executable, "-m", "closeup", "serve"]
+    command += ["--config", config_file, *ANY_PORTS]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*prefix, *command, *flags], **pipes) as process:
         try:

@@ -17,7 +17,8 @@ from closeup_server import config, folders
 from closeup_server.builder import plan, store
 from closeup_server.errors import BuildError
 from closeup_server.sizing import size_for
-from support import cascades, networks
+from support import cascades, mounts, networks
+from support.checks import at_once
 
 # How the native backend loads dali.py: in a new process, by path.
 SERIALISE = """
@@ -118,13 +119,18 @@ def test_a_repository_needs_no_package_of_ours(default):
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module.split(".")[0])
     in_the_container = {"numpy", "nvidia", "triton_python_backend_utils"}
-    assert imported - sys.stdlib_module_names == {"PIL", "closeup_runtime", *in_the_container}
+    assert imported - sys.stdlib_module_names == {
+        "PIL",
+        "pi_heif",
+        "closeup_runtime",
+        *in_the_container,
+    }
 
 
 def test_every_model_starts_with_the_cascade_s_name(tmp_path):
     built = configs_in(cascades.build(cascades.write_config(tmp_path, name="my_imagenet")))
     steps = {step.model_name for each in built.values() for step in each.ensemble_scheduling.step}
-    assert len(built) == 11
+    assert len(built) == 13
     assert all(name.startswith("my_imagenet") and each.name == name for name, each in built.items())
     assert steps < built.keys()
 
@@ -163,9 +169,31 @@ def test_the_digest_follows_weights_and_settings_but_not_their_place(config_file
 def test_a_damaged_build_in_the_cache_is_made_again(config_file):
     path = store.cached(cascades.plan_of(config_file), cascades.TWO_CORES)
     whole = contents(path)
-    (path / "closeup_detector/1/model.onnx").write_bytes(b"")
+    weights = path / "closeup_detector/1/model.onnx"
+    weights.write_bytes(bytes(weights.stat().st_size))
+    left_by_a_kill = path.with_name(".closeup-1")
+    left_by_a_kill.mkdir()
     assert store.cached(cascades.plan_of(config_file), cascades.TWO_CORES) == path
     assert contents(path) == whole
+    assert not left_by_a_kill.exists()
+
+
+def test_builds_at_once(config_file, caplog):
+    caplog.set_level("INFO")
+    config_file.write_text(config_file.read_text() + "top_k = 17")
+    cascade, out = cascades.plan_of(config_file), config_file.with_name("out")
+    paths = at_once(lambda _: store.cached(cascade, cascades.TWO_CORES), range(3))
+    assert caplog.text.count("Building") == len(set(paths)) == 1
+    assert at_once(lambda _: store.build(cascade, cascades.TWO_CORES, out), range(3)) == [None] * 3
+    assert contents(out) == contents(paths[0])
+
+
+def test_a_full_disk(config_file):
+    (disk := config_file.with_name("disk")).mkdir()
+    build = [sys.executable, "-m", "closeup", "build", "--config", config_file, "--out", disk / "a"]
+    ended = subprocess.run([*mounts.with_tmpfs(disk, "200k"), *build], capture_output=True)
+    assert ended.returncode == 1
+    assert ended.stderr.decode().splitlines()[-1].startswith("The disk is full. Free some space")
 
 
 def test_the_cache_keeps_the_builds_used_last(config_file):

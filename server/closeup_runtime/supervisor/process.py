@@ -1,6 +1,7 @@
 """Triton's process, and those of its Python models."""
 
 import ctypes
+import math
 import os
 import re
 import signal
@@ -15,8 +16,6 @@ from closeup_runtime.supervisor.target import SupervisorError, Target
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-# A profiler stops a process too, but for less.
-_STOPPED_SECONDS = 3
 # Triton's own default is to wait 30 for other people's models.
 _EXIT_SECONDS = 35
 _INSTANCE = re.compile(r"(\w+)_\d+_\d+")
@@ -52,6 +51,9 @@ class TritonProcess:
         self._target, self._run_folder = target, run_folder
         self._names = {self._process.pid: "Triton"}
         self._stopped_since: dict[int, float] = {}
+        # This is surer than a stall, but a profiler stops a process too.
+        stalls = (each.settings["limits"]["stall_seconds"] for each in target.cascades)
+        self._most_stopped_seconds = max(stalls, default=math.inf) / 2
 
     def find_models(self) -> None:
         """Once they have all loaded."""
@@ -72,13 +74,13 @@ class TritonProcess:
                 state = _status(pid)[0]
             except OSError:
                 state = "Z" if self._target.has_fixed_models else "unloaded"
-            if state == "Z":
+            # Triton's main thread is a zombie for a moment before the process has ended.
+            if state == "Z" and pid != self._process.pid:
                 return f"{name} died"
+            now = time.monotonic()
             if state != "T":
                 self._stopped_since.pop(pid, None)
-            elif time.monotonic() - self._stopped_since.setdefault(pid, time.monotonic()) > (
-                _STOPPED_SECONDS
-            ):
+            elif now - self._stopped_since.setdefault(pid, now) > self._most_stopped_seconds:
                 return f"{name} is stopped"
         return None
 

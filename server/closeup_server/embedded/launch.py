@@ -103,8 +103,6 @@ def environment() -> dict[str, str]:
         "CUDA_VISIBLE_DEVICES": "",
         # NumPy does no heavy work here, and would start a thread for each core in each process.
         "OPENBLAS_NUM_THREADS": "1",
-        # Leaves the repository as it was built.
-        "PYTHONDONTWRITEBYTECODE": "1",
     }
 
 
