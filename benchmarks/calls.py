@@ -15,6 +15,9 @@ from tritonclient.grpc import InferenceServerClient, InferInput
 
 from benchmarks.cascades import Running
 
+# async_infer keeps its call in an attribute for a moment, so threads could swap theirs.
+_SENDING = threading.Lock()
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -49,13 +52,14 @@ def tensor(file: bytes) -> Any:
 def send(client: Any, file: bytes, timeout: float = 300, **parameters: object) -> Future[Answer]:
     future: Future[Answer] = Future()
     sent = time.perf_counter()
-    client.async_infer(
-        "closeup",
-        [tensor(file)],
-        lambda result, error: future.set_result(Answer.of(result, error, sent)),
-        client_timeout=timeout,
-        parameters=parameters,
-    )
+    with _SENDING:
+        client.async_infer(
+            "closeup",
+            [tensor(file)],
+            lambda result, error: future.set_result(Answer.of(result, error, sent)),
+            client_timeout=timeout,
+            parameters=parameters,
+        )
     return future
 
 
