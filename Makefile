@@ -11,7 +11,7 @@ DEMO_PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo-photos demo bench soak test lint format repository test-upstream constraints clean
+.PHONY: setup demo-photos demo bench soak test lint format repository test-install test-upstream constraints clean
 
 setup: .venv/installed
 
@@ -24,6 +24,10 @@ setup: .venv/installed
 
 $(BIN)/perf_analyzer: .venv/installed
 	$(BIN)/python -m closeup_server.bench.install
+
+.venv/tools: tests/support/tools.py | .venv/installed
+	$(BIN)/python $<
+	touch $@
 
 # They come with scikit-image; the README credits them.
 demo-photos: setup
@@ -41,7 +45,7 @@ soak: demo-photos
 	$(BIN)/python -m benchmarks.soak "$(PHOTOS)" --minutes $(MINUTES) $(if $(CONFIG),--config "$(CONFIG)")
 
 test: setup
-	$(MAKE) --jobs=2 --output-sync lint $(BIN)/perf_analyzer
+	$(MAKE) --jobs=2 --output-sync lint $(BIN)/perf_analyzer .venv/tools
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # Each model.py is a top-level module to Triton, so mypy takes them one by one.
@@ -57,6 +61,10 @@ format: setup
 
 repository: setup
 	$(BIN)/closeup build --device $(DEVICE) $(if $(CONFIG),--config "$(CONFIG)") --out build/repository
+
+# Installs the wheel, and the last commit by its git URL, into new environments.
+test-install: setup
+	$(BIN)/pytest tests/served/test_install.py -m 'install or not install'
 
 # Serves timm models, and holds our own graphs to timm and transformers. PyTorch takes over 5 GB.
 test-upstream:

@@ -1,11 +1,17 @@
 """The SDK of Closeup: send a photo, get its objects and what each one is."""
 
+from closeup._async_client import AsyncClient
 from closeup._client import Client
+from closeup._description import Cascade, Classifier
 from closeup._errors import CloseupError, InvalidRequestError, ServerError, UnavailableError
+from closeup._local import serve
 from closeup._results import Classification, DetectedObject, Result
 
 __all__ = [
+    "AsyncClient",
+    "Cascade",
     "Classification",
+    "Classifier",
     "Client",
     "CloseupError",
     "DetectedObject",
@@ -13,4 +19,5 @@ __all__ = [
     "Result",
     "ServerError",
     "UnavailableError",
+    "serve",
 ]

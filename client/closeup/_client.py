@@ -1,65 +1,135 @@
-"""The synchronous client."""
+"""The blocking client."""
 
-import json
-from collections.abc import Iterable
-from typing import Self
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
 
-from closeup._request import ImageSource, encode_parameters, read_image
-from closeup._results import Result
+from closeup._base_client import BaseClient
+from closeup._description import Cascade
+from closeup._errors import CloseupError
+from closeup._results import Classification, Result
+from closeup._types import Array, Boxes, ImageSource, Names
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
-class Client:
+class Client(BaseClient):
     """A connection to a Closeup cascade. Threads may share it.
 
     >>> with Client("grpc://localhost:8001") as client:
     ...     result = client.predict("dog.jpg")
     """
 
-    def __init__(
-        self, url: str = "grpc://localhost:8001", *, model: str = "closeup", timeout: float = 120
-    ) -> None:
-        """`model` is the cascade's name, and `timeout` the seconds that one call may take."""
-        # gRPC and NumPy load only now, which keeps `closeup --help` quick.
-        from closeup._grpc import GrpcTransport
+    def _start(self) -> None:
+        from closeup._loop_thread import LoopThread
 
-        self._transport = GrpcTransport(url)
-        self._model = model
-        self._timeout = timeout
+        self._loop = LoopThread(self._core)
+        weakref.finalize(self, self._loop.stop)
 
     def predict(
         self,
         image: ImageSource,
         *,
         min_score: float | None = None,
-        classes: str | Iterable[str] | None = None,
+        classes: Names | None = None,
         max_objects: int | None = None,
-        classifiers: str | Iterable[str] | None = None,
+        classifiers: Names | None = None,
         top_k: int | None = None,
+        boxes: Boxes | None = None,
+        rgb: bool = False,
+        jpeg_quality: int | None = None,
         **per_classifier: float,
     ) -> Result:
-        """Finds and classifies the objects in a photo: a path, its bytes, or a binary file.
+        """Finds and classifies the objects in a photo.
+
+        image: a path, a file's bytes, a binary file, a PIL image, or an OpenCV array.
+        boxes: rows of x1, y1, x2, y2, with a label or class id if you like. They replace detection.
+        rgb: the array is RGB or RGBA, not BGR or BGRA.
+        jpeg_quality: sends pixels as a JPEG, for a slow link. Otherwise nothing is lost.
 
         A keyword that is left out takes the server's value. One classifier's own parameters are
         written `**{"imagenet.top_k": 5, "imagenet.min_score": 0.1}`.
         """
-        for key in per_classifier:
-            if "." not in key:
-                raise TypeError(f"predict() got an unexpected keyword argument {key!r}")
-        parameters = encode_parameters(
-            {
-                "min_score": min_score,
-                "classes": classes,
-                "max_objects": max_objects,
-                "classifiers": classifiers,
-                "top_k": top_k,
-                **per_classifier,
-            }
+        parameters = self._core.photo_parameters(
+            min_score=min_score,
+            classes=classes,
+            max_objects=max_objects,
+            classifiers=classifiers,
+            top_k=top_k,
+            boxes=boxes,
+            **per_classifier,
         )
-        document = self._transport.infer(self._model, read_image(image), parameters, self._timeout)
-        return Result.from_dict(json.loads(document))
+        upload = self._core.upload(image, rgb, jpeg_quality)
+        return self._loop.run(self._core.predict(upload, parameters))
+
+    def predict_many(
+        self,
+        images: Iterable[ImageSource],
+        *,
+        concurrency: int = 8,
+        rgb: bool = False,
+        jpeg_quality: int | None = None,
+        **parameters: Any,
+    ) -> Iterator[Result | CloseupError]:
+        """For each image, in order, its result or its error. The keywords are `predict`'s.
+
+        It takes at most `concurrency` images ahead of the one that it has yielded.
+        """
+        encoded = self._core.many_parameters(images, concurrency, parameters)
+
+        def outcomes() -> Iterator[Result | CloseupError]:
+            pending: deque[Future[Result | CloseupError]] = deque()
+            try:
+                for image in images:
+                    upload = self._core.upload_or_error(image, rgb, jpeg_quality)
+                    pending.append(self._loop.submit(self._core.result_or_error(upload, encoded)))
+                    while pending and (len(pending) == concurrency or pending[0].done()):
+                        yield pending[0].result()
+                        pending.popleft()
+                while pending:
+                    yield pending[0].result()
+                    pending.popleft()
+            finally:
+                for each in pending:
+                    each.cancel()
+
+        return outcomes()
+
+    def classify(
+        self,
+        crops: Iterable[ImageSource],
+        *,
+        classifier: str | None = None,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        rgb: bool = False,
+    ) -> list[list[Classification]]:
+        """For each of your own crops, of any size and unpadded, its classes, best first.
+
+        `classifier` may be left out if the cascade has only one.
+        """
+        calls = self._core.crop_calls(crops, rgb, classifier, top_k, min_score)
+        return self._loop.run(self._core.classify(calls))
+
+    def features(
+        self, crops: Iterable[ImageSource], *, classifier: str | None = None, rgb: bool = False
+    ) -> Array:
+        """As `classify`, for a classifier with `output = "features"`: a row for each crop."""
+        return self._loop.run(self._core.features(self._core.crop_calls(crops, rgb, classifier)))
+
+    def describe(self) -> Cascade:
+        """The served labels and classifiers."""
+        return self._loop.run(self._core.describe())
+
+    def wait_until_ready(self, timeout: float = 60) -> None:
+        """Raises UnavailableError if the cascade doesn't answer within so many seconds."""
+        self._loop.run(self._core.wait_until_ready(timeout))
 
     def close(self) -> None:
-        self._transport.close()
+        """Any thread may call it. Calls in flight end with a CloseupError."""
+        self._loop.stop()
 
     def __enter__(self) -> Self:
         return self

@@ -1,55 +1,114 @@
-"""Draws a result on its photo."""
+"""Draws a result on its photo, and cuts its objects out."""
 
 import colorsys
-from pathlib import Path
+import io
+import os
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
+from closeup import _images
+from closeup._address import FilePath
+from closeup._errors import CloseupError
 from closeup._results import Classification, DetectedObject, Result
+from closeup._types import Array, ImageSource
 
 Rectangle = tuple[float, float, float, float]
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 # Successive classes get hues that lie far apart.
 _GOLDEN_RATIO = 0.618034
+_SMALLEST_TEXT = 12
+_PREVIEW_SIDES = (320, 960)
 
 
-def annotate(photo: Path, result: Result) -> Image.Image:
-    picture = upright_rgb(photo)
-    draw = ImageDraw.Draw(picture)
-    text_size = max(12, round(max(picture.size) / 40))
-    font = ImageFont.load_default(text_size)
-    line = max(2, text_size // 6)
-
-    for each in result.objects:
-        draw.rectangle(each.box, outline=_colour(each), width=line)
-    tags: list[Rectangle] = []
-    for each in result.objects:
-        caption = _caption(each)
-        width = draw.textlength(caption, font) + 2 * line
-        tag = _place(each.box, width, text_size + 2 * line, picture.size, tags)
-        tags.append(tag)
-        draw.rectangle(tag, fill=_colour(each))
-        draw.text((tag[0] + line, (tag[1] + tag[3]) / 2), caption, "black", font, anchor="lm")
-    return picture
+def annotate(
+    image: ImageSource, result: Result, font_file: FilePath | None, rgb: bool
+) -> Array | Image.Image:
+    picture = _images.picture_of(image, rgb).copy()
+    _draw(picture, result, font_file)
+    if not isinstance(image, np.ndarray):
+        return picture
+    # Swapping the channels of RGB makes BGR.
+    return _images.rgb_pixels(np.asarray(picture), rgb)
 
 
-def upright_rgb(photo: Path) -> Image.Image:
-    """Raises OSError for a file that can't be read."""
+def preview(image: ImageSource, result: Result) -> bytes | None:
+    """A JPEG of a size that suits a notebook. None if the photo is gone."""
     try:
-        with Image.open(photo) as opened:
-            upright = ImageOps.exif_transpose(opened)
-    except (SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise OSError(error) from error
-    if upright.mode.startswith("I"):
-        # Pillow would clip 16-bit grey to white rather than scale it.
-        upright = upright.convert("I").point(lambda value: value / 257)
-    return upright.convert("RGB")
+        picture = _images.picture_of(image)
+    except (CloseupError, OSError):
+        return None
+    least, most = _PREVIEW_SIDES
+    scale = min(max(max(picture.size), least), most) / max(picture.size)
+    width, height = (max(round(side * scale), 1) for side in picture.size)
+    picture = picture.resize((width, height))
+    _draw(picture, result, None)
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=90)
+    return file.getvalue()
+
+
+def cut(
+    image: ImageSource, corners: list[tuple[int, int, int, int]], size_wh: tuple[int, int]
+) -> list[Array] | list[Image.Image]:
+    pixels = image if isinstance(image, np.ndarray) else _images.picture_of(image)
+    given = pixels.shape[1::-1] if isinstance(pixels, np.ndarray) else pixels.size
+    if given != size_wh:
+        raise ValueError(f"The result is for a width and height of {size_wh}, not {given}.")
+    if isinstance(pixels, np.ndarray):
+        return [pixels[y1:y2, x1:x2] for x1, y1, x2, y2 in corners]
+    return [pixels.crop(each) for each in corners]
+
+
+def load_font(file: FilePath | None, size: int) -> Font:
+    if file is None:
+        return ImageFont.load_default(size)
+    try:
+        return ImageFont.truetype(os.fspath(file), size)
+    except OSError as error:
+        raise CloseupError(f"{file} is not a TrueType or OpenType font that opens.") from error
+
+
+def _draw(picture: Image.Image, result: Result, font_file: FilePath | None) -> None:
+    draw = ImageDraw.Draw(picture)
+    # It grows with the picture, but must still fit a panorama's height.
+    size = max(_SMALLEST_TEXT, round(min(max(picture.size) / 40, min(picture.size) / 8)))
+    font, line = load_font(font_file, size), max(2, size // 6)
+    across, down = picture.width / result.width, picture.height / result.height
+    boxes = [
+        (x1 * across, y1 * down, x2 * across, y2 * down)
+        for x1, y1, x2, y2 in (each.box for each in result.objects)
+    ]
+
+    for each, box in zip(result.objects, boxes, strict=True):
+        draw.rectangle(box, outline=_colour(each), width=line)
+    tags: list[Rectangle] = []
+    for each, box in zip(result.objects, boxes, strict=True):
+        if rows := _wrapped(_caption(each), font, picture.width - 2 * line):
+            width = max(map(font.getlength, rows)) + 2 * line
+            tag = _place(box, width, len(rows) * (size + line) + line, picture.size, tags)
+            tags.append(tag)
+            draw.rectangle(tag, fill=_colour(each))
+            for number, row in enumerate(rows):
+                middle = tag[1] + line + size / 2 + number * (size + line)
+                draw.text((tag[0] + line, middle), row, "black", font, anchor="lm")
 
 
 def _caption(found: DetectedObject) -> str:
-    best: list[DetectedObject | Classification] = [found]
+    best: list[DetectedObject | Classification] = [found] if found.label else []
     best += [ranked[0] for ranked in found.classifications.values() if ranked]
-    return " | ".join(f"{' '.join(each.label.split())} {each.score:.2f}" for each in best)
+    return " | ".join(f"{each.label} {each.score:.2f}" for each in best)
+
+
+def _wrapped(text: str, font: Font, width: float) -> list[str]:
+    rows: list[str] = []
+    for word in text.split():
+        if rows and font.getlength(f"{rows[-1]} {word}") <= width:
+            rows[-1] += f" {word}"
+        else:
+            rows.append(word)
+    return rows
 
 
 def _colour(found: DetectedObject) -> tuple[int, ...]:
@@ -62,7 +121,7 @@ def _place(
 ) -> Rectangle:
     """Above the box, or the first spot below that which is on the picture and free."""
     left = max(min(box[0], canvas[0] - width), 0)
-    first = max(box[1] - height, 0)
+    first = max(min(box[1], canvas[1]) - height, 0)
     tops = (first + step * height for step in range(4))
     spots = [(left, top, left + width, top + height) for top in tops]
     free = (s for s in spots if s[3] <= canvas[1] and not any(_overlap(s, t) for t in taken))

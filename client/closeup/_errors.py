@@ -23,3 +23,22 @@ class UnavailableError(CloseupError):
 
 class ServerError(CloseupError):
     """The server failed, or doesn't serve this model."""
+
+
+class UnusableImageError(InvalidRequestError, ValueError):
+    """Refused by the SDK itself, before anything was sent."""
+
+    @classmethod
+    def because(cls, cause: str) -> "UnusableImageError":
+        return cls(f"image_invalid: {cause}")
+
+
+class LastingError(UnavailableError):
+    """No retry within this call would help: its time is up, or TLS has failed."""
+
+
+def missing_extra(error: ModuleNotFoundError, extra: str, otherwise: str = "") -> CloseupError:
+    return CloseupError(
+        f"This needs the [{extra}] extra, and {error.name} is not installed. "
+        f'Run `pip install ".[{extra}]"` in the Closeup folder{otherwise}.'
+    )

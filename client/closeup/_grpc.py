@@ -1,58 +1,108 @@
 """One inference call over gRPC, through tritonclient."""
 
-from urllib.parse import urlsplit
+import asyncio
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
-import numpy as np
-from tritonclient.grpc import InferenceServerClient, InferenceServerException, InferInput
+from tritonclient.grpc import InferenceServerClient, InferInput
 
-from closeup._errors import CloseupError, InvalidRequestError, ServerError, UnavailableError
+from closeup._address import Connection
+from closeup._calls import Call, tensors_for
+from closeup._errors import (
+    CloseupError,
+    InvalidRequestError,
+    LastingError,
+    ServerError,
+    UnavailableError,
+)
 
-_DEFAULT_PORT = 8001
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_TLS_FAILURE = re.compile(r"handshake failed|certificate|peer name|hostname verif", re.IGNORECASE)
+
+
+def connect(connection: Connection) -> Any:
+    """tritonclient's own client."""
+    address = connection.address
+    options = [
+        ("grpc.max_send_message_length", -1),
+        ("grpc.max_receive_message_length", -1),
+        # gRPC would send even a call to this machine through http_proxy.
+        ("grpc.enable_http_proxy", int(not address.is_local)),
+        # By default a client that outlives a restart may wait two minutes to reconnect.
+        ("grpc.initial_reconnect_backoff_ms", 200),
+        ("grpc.max_reconnect_backoff_ms", 1000),
+        # Or a new client would inherit an older one's wait.
+        ("grpc.use_local_subchannel_pool", 1),
+        # A name with several addresses, such as a headless Service, shares the requests.
+        ("grpc.lb_policy_name", "pick_first" if address.is_local else "round_robin"),
+    ]
+    return InferenceServerClient(
+        address.host_and_port,
+        ssl=address.uses_tls,
+        root_certificates=connection.ca_file,
+        certificate_chain=connection.cert_file,
+        private_key=connection.key_file or connection.cert_file,
+        channel_args=options,
+    )
 
 
 class GrpcTransport:
-    def __init__(self, url: str) -> None:
-        parts = urlsplit(url if "://" in url else f"grpc://{url}")
-        if parts.scheme != "grpc" or not parts.hostname or parts.path.strip("/"):
-            raise ValueError(f"{url!r} is not a gRPC address such as grpc://localhost:8001")
-        self.address = parts.netloc if parts.port else f"{parts.netloc}:{_DEFAULT_PORT}"
-        self.is_local = parts.hostname in _LOOPBACK
-        options = [
-            ("grpc.max_send_message_length", -1),
-            ("grpc.max_receive_message_length", -1),
-            # gRPC would send even a call to this machine through http_proxy.
-            ("grpc.enable_http_proxy", int(not self.is_local)),
-            # By default a client that outlives a restart may wait two minutes to reconnect.
-            ("grpc.max_reconnect_backoff_ms", 2000),
-        ]
-        self.triton = InferenceServerClient(self.address, channel_args=options)
+    """Not on grpc.aio, which fails once a process has used it from two event loops."""
 
-    def infer(self, model: str, image: bytes, parameters: dict[str, str], timeout: float) -> bytes:
-        tensor = InferInput("IMAGE", [1, 1], "BYTES")
-        tensor.set_data_from_numpy(np.array([[image]], dtype=object))
+    def __init__(self, connection: Connection) -> None:
+        self._address = connection.address.host_and_port
+        self._headers: Mapping[str, str] = {x.lower(): y for x, y in connection.headers.items()}
+        self._triton = connect(connection)
+
+    async def infer(self, model: str, call: Call, seconds: float) -> bytes:
+        loop = asyncio.get_running_loop()
+        reply: asyncio.Future[tuple[Any, Any]] = loop.create_future()
+
+        def deliver(outcome: tuple[Any, Any]) -> None:
+            if not reply.done():
+                reply.set_result(outcome)
+
+        def on_done(result: Any, error: Any) -> None:
+            # The loop may have closed since it cancelled this call.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(deliver, (result, error))
+
+        sent = self._triton.async_infer(
+            model,
+            tensors_for(InferInput, call),
+            on_done,
+            parameters=call.parameters,
+            headers=self._headers,
+            # The caller's own timer fires first. This one tells proxies.
+            client_timeout=seconds + 1,
+        )
         try:
-            reply = self.triton.infer(
-                model, [tensor], parameters=parameters, client_timeout=timeout
-            )
-        except InferenceServerException as error:
-            raise self._translate(error.status(), error.message(), timeout) from None
-        return bytes(reply.as_numpy("RESULT").item())
+            result, error = await reply
+        except asyncio.CancelledError:
+            sent.cancel()
+            raise
+        if error is not None:
+            raise self._translate(error.status(), error.message() or "")
+        return bytes(result.as_numpy("RESULT").item())
 
-    def close(self) -> None:
-        self.triton.close()
+    async def close(self) -> None:
+        self._triton.close()
 
-    def _translate(self, status: str | None, message: str, timeout: float) -> CloseupError:
+    def _translate(self, status: str | None, message: str) -> CloseupError:
         match status:
             case "StatusCode.INVALID_ARGUMENT":
                 return InvalidRequestError(message)
             case "StatusCode.DEADLINE_EXCEEDED":
-                return UnavailableError(f"{self.address} did not answer within {timeout:g} s.")
+                return LastingError(f"{self._address} did not answer in time.")
+            case "StatusCode.UNAVAILABLE" if "connect" in message and _TLS_FAILURE.search(message):
+                return LastingError(f"TLS failed with {self._address}: {message}")
             case "StatusCode.UNAVAILABLE" if "failed to connect" in message:
                 return UnavailableError(
-                    f"No gRPC server answers at {self.address}. Is `closeup serve` running, "
+                    f"No gRPC server answers at {self._address}. Is `closeup serve` running, "
                     "and is this its gRPC port?"
                 )
-            case "StatusCode.UNAVAILABLE":
+            # A Triton that stops cancels the calls that it holds.
+            case "StatusCode.UNAVAILABLE" | "StatusCode.CANCELLED":
                 return UnavailableError(message)
         return ServerError(message)

@@ -68,6 +68,22 @@ def write_crops(settings: Settings, answers: list[Answers]) -> str:
     return _text(settings, crops=[each.fields() for each in answers])
 
 
+def describe(settings: Settings) -> str:
+    def names(class_ids: list[int] | None) -> list[str] | None:
+        return None if class_ids is None else [settings.labels[each] for each in class_ids]
+
+    classifiers = {
+        name: {
+            "labels": each.labels,
+            "classes": names(each.route.class_ids),
+            "top_k": each.top_k,
+            "min_score": each.min_score,
+        }
+        for name, each in settings.classifiers.items()
+    }
+    return _text(settings, name=settings.name, labels=settings.labels, classifiers=classifiers)
+
+
 def count_objects(text: bytes) -> int:
     """Without parsing it. No label or classifier's name can come out as this."""
     return text.count(b',"classifications":{')

@@ -20,6 +20,11 @@ class FrontDoor:
 
     def __call__(self, call: Call) -> Array:
         services = self._services
+        if parameters.asks_for_description(call.request.parameters):
+            # Callers wait for this answer, and Triton knows nothing of our BLS targets.
+            if error := services.missing_model():
+                raise error
+            return text_tensor(document.describe(services.settings))
         options = parameters.parse(call.request.parameters, services.settings)
         photo = self._reader.read_header(call.request.inputs["IMAGE"].item())
         self._check_crops(options, photo)

@@ -11,7 +11,7 @@ from closeup_runtime.routing import NO_CLASS
 from closeup_runtime.settings import LOWEST_SCORE, Settings, with_int_keys
 
 _FOR_DETECTION = ("min_score", "classes", "max_objects")
-_FOR_A_PHOTO = (*_FOR_DETECTION, "boxes", "classifiers", "top_k")
+_FOR_A_PHOTO = (*_FOR_DETECTION, "boxes", "classifiers", "top_k", "describe")
 _FOR_CROPS = ("classifier", "min_score", "top_k")
 _PER_CLASSIFIER = ("min_score", "top_k")
 # The protocol's own, which Triton passes on to the model.
@@ -75,6 +75,13 @@ def parse(given: Mapping[str, object] | None, settings: Settings) -> Options:
         },
         boxes=_boxes(parameters, settings) if "boxes" in parameters else None,
     )
+
+
+def asks_for_description(given: Mapping[str, object] | None) -> bool:
+    value = (given or {}).get("describe", False)
+    if str(value).lower() not in ("true", "false", "1", "0"):
+        raise _invalid("describe", f"must be true or false, not {quoted(value)}")
+    return str(value).lower() in ("true", "1")
 
 
 def parse_for_crops(given: Mapping[str, object] | None, settings: Settings) -> tuple[str, Ranking]:

@@ -46,6 +46,7 @@ class Services:
     admission: Admission
     isolation: Isolation
     metrics: Metrics
+    missing_model: Callable[[], RequestError | None]
 
     def attempt(self, call: Call, pixels: int, work: Callable[[], Result]) -> Result:
         """One trip into the inner models. The supervisor expects progress while it lasts."""
@@ -84,7 +85,14 @@ class Reception:
             flags.folder(), settings.name, on_retry=lambda: self._metrics.retries.increment(1)
         )
         self._door = make_door(
-            Services(settings, triton.infer, self._admission, isolation, self._metrics)
+            Services(
+                settings,
+                triton.infer,
+                self._admission,
+                isolation,
+                self._metrics,
+                self._missing_model,
+            )
         )
         self._open: dict[str, Call] = {}
         self._pool = ThreadPoolExecutor(capacity.requests)
@@ -155,11 +163,14 @@ class Reception:
             return shared_memory_full()
         if _DEAD_PROCESS.search(cause):
             return unavailable("model_unavailable", "a model's process has died")
+        cause = f"a stage failed; the server's log has request {quoted(call.id)}"
+        return self._missing_model() or RequestError("internal", cause, "INTERNAL")
+
+    def _missing_model(self) -> RequestError | None:
         for model in self._settings.inner_models:
             if not self._triton.is_ready(model):
                 return unavailable("model_unavailable", f"the model {model} is not loaded")
-        cause = f"a stage failed; the server's log has request {quoted(call.id)}"
-        return RequestError("internal", cause, "INTERNAL")
+        return None
 
     def _fail(self, call: Call, error: RequestError, details: str = "") -> None:
         if not call.answer(error):

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import yaml
 
+from closeup import _coco as coco
 from closeup_runtime.errors import suggestion
 from closeup_runtime.parameters import folded
-from closeup_server import catalogue, coco, folders
+from closeup_server import catalogue, folders
 from closeup_server.catalogue.downloads import fetch
 from closeup_server.errors import ConfigError
 from closeup_server.text_files import read_text

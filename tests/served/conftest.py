@@ -5,7 +5,10 @@ from support import cascades
 
 @pytest.fixture(scope="session")
 def paint_config(tmp_path_factory):
-    return cascades.write_config(tmp_path_factory.mktemp("paint"))
+    config_file = cascades.write_config(tmp_path_factory.mktemp("paint"))
+    # Tests hold its stages on purpose.
+    config_file.write_text("limits.stall_seconds = 600" + config_file.read_text())
+    return config_file
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,8 @@
 import json
 import re
 from concurrent.futures import wait
-from contextlib import contextmanager
 
 import numpy as np
-import psutil
 import pytest
 import requests
 
@@ -38,24 +36,8 @@ def strict(tmp_path_factory):
         yield served
 
 
-def processes(served):
-    return psutil.Process(served.server.pid).children(recursive=True)
-
-
-@contextmanager
-def holding(served, instance="closeup_preprocess_0_0"):
-    """Keeps a stage from working, so that requests pile up however fast the machine is."""
-    served.settle()
-    process = next(x for x in processes(served) if instance in x.cmdline())
-    process.suspend()
-    try:
-        yield
-    finally:
-        process.resume()
-
-
 def cpu_seconds_for_each_count(served):
-    family, totals = processes(served), []
+    family, totals = served.processes(), []
     for count in (0, 1, 2, 3, 4, 8, 16, 32):
         if count:
             served.predict(photos.crowd(count)[0])
@@ -79,7 +61,7 @@ def test_no_stall_after_the_start(strict):
     ids=["file", "pixels", "boxes", "crops"],
 )
 def test_past_a_limit_the_refusal_needs_no_decoder(strict, file, boxes, message):
-    with holding(strict):
+    with strict.holding():
         parameters = {"boxes": json.dumps(boxes)} if boxes else {}
         error = strict.send(file, parameters=parameters).result()
     assert error.status() == "StatusCode.INVALID_ARGUMENT"
@@ -96,7 +78,7 @@ def test_at_each_limit_it_works(strict):
 
 def test_a_burst_is_queued_and_the_excess_is_refused_at_once(strict):
     expected = strict.predict(SMALL)
-    with holding(strict):
+    with strict.holding():
         accepted = [strict.send(SMALL) for _ in range(32)]
         until(lambda: strict.metric(IN_FLIGHT) == 32)
         refusals = [strict.send(SMALL).result() for _ in range(3)]
@@ -113,7 +95,7 @@ def test_a_burst_is_queued_and_the_excess_is_refused_at_once(strict):
 
 
 def test_large_photos_take_turns_and_small_ones_pass_them(strict):
-    with holding(strict):
+    with strict.holding():
         large = [strict.send(LARGE) for _ in range(20)]
         # One runs, and sixteen may wait.
         until(lambda: sum(each.done() for each in large) == 3)
@@ -128,7 +110,7 @@ def test_large_photos_take_turns_and_small_ones_pass_them(strict):
 @pytest.mark.parametrize("how", ["cancelled", "timed_out"])
 def test_waiting_work_whose_caller_has_gone_is_dropped(strict, how):
     before = strict.counts("preprocess"), strict.metric("closeup_requests_total", outcome=how)
-    with holding(strict):
+    with strict.holding():
         kept = [strict.send(SMALL) for _ in range(12)]
         until(lambda: strict.metric("closeup_pixels_in_flight") == 12 * 64**2)
         timeout = {"timeout": 50_000} if how == "timed_out" else {}
@@ -145,7 +127,7 @@ def test_waiting_work_whose_caller_has_gone_is_dropped(strict, how):
 
 def test_a_running_crowd_whose_time_is_up_is_answered_and_dropped(strict):
     before = strict.counts("crop_red")
-    with holding(strict, "closeup_crop_red_0_0"):
+    with strict.holding("closeup_crop_red_0_0"):
         error = strict.send(photos.crowd(300)[0], timeout=400_000).result()
     strict.settle()
     assert error.message() == "timed_out: no answer was ready within 0.4 s"
@@ -158,7 +140,7 @@ def test_a_crowd_does_not_hold_up_the_photo_behind_it(strict):
 
     strict.settle()
     before = crops_so_far()
-    with holding(strict, "closeup_crop_green_0_0"):
+    with strict.holding("closeup_crop_green_0_0"):
         dispatched = strict.metric("nv_inference_count", model="closeup_dispatch")
         crowd = strict.send(photos.crowd(300)[0])
         until(lambda: strict.metric("nv_inference_count", model="closeup_dispatch") > dispatched)

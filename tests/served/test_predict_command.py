@@ -1,16 +1,21 @@
 """`closeup predict`."""
 
 import base64
+import csv
+import io
 import json
 import logging
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from closeup._cli import run
-from support import cascades, photos
+from closeup import Cascade, Result, _coco
+from closeup._cli import formats, run
+from support import photos
 
 PHOTO = photos.painted((640, 480), red=(100, 200, 300, 400))
 
@@ -99,18 +104,151 @@ def test_model_names_the_cascade(predict, caplog):
     assert "'other'" in caplog.text
 
 
-def test_an_http_url_says_what_to_use(predict, paint, caplog):
-    assert predict("a.png", "--url", paint.server.http_url) == 1
-    assert "grpc://localhost:8001" in caplog.text
+def test_over_http_with_parameters(predict, paint, capsys):
+    flags = ["--url", paint.server.http_url, "--classifiers", "red", "--top-k", "2", "--json"]
+    assert predict("a.png", *flags) == 0
+    (found,) = json.loads(capsys.readouterr().out)["objects"]
+    assert {name: len(x) for name, x in found["classifications"].items()} == {"red": 2}
 
 
-def test_without_a_url_it_serves_and_a_second_start_reuses_the_build(tmp_path, capsys, caplog):
+def test_a_wrong_parameter_is_reported_once(predict, caplog):
+    assert predict("a.png", "a.png", "--classes", "gren") == 1
+    assert caplog.text.count("did you mean 'green'") == 1
+
+
+def files_of(capsys):
+    return [json.loads(line)["file"] for line in capsys.readouterr().out.splitlines()]
+
+
+def test_files_that_are_not_images_are_skipped_and_counted(predict, tmp_path, capsys, caplog):
     caplog.set_level(logging.INFO)
-    (tmp_path / "a.png").write_bytes(PHOTO)
-    config_file = cascades.write_config(tmp_path, name="reused")
+    (tmp_path / "notes.txt").write_text("not a photo")
+    (tmp_path / "no suffix").write_bytes(PHOTO)
+    (tmp_path / "[a].png").write_bytes(PHOTO)
+    for arguments in (["."], ["**/*"], ["[a].png", "a.png", "no suffix", "notes.txt"]):
+        assert predict(*arguments, "--json") == 0
+        assert files_of(capsys) == ["[a].png", "a.png", "no suffix"]
+        assert caplog.messages[-1] == "Files: 3 done, 1 skipped as not images."
+    assert predict("notes.txt") == predict("*.jpg") == 1
+
+
+@pytest.mark.parametrize(
+    ("piped", "names"),
+    [
+        (PHOTO, ["-"]),
+        (b"a.png\n./a.png\n", ["a.png"] * 2),
+        (b"a.png\0", ["a.png"]),
+        ("a.png \r\n\r\n".encode("utf-16"), ["a.png"]),
+    ],
+    ids=["a photo", "lines", "find -print0", "powershell"],
+)
+def test_standard_input(predict, monkeypatch, capsys, piped, names):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped)))
+    assert predict("-", "--json", "--draw", "out") == 0
+    assert files_of(capsys) == names
+
+
+def test_a_csv_keeps_names_as_text(predict, tmp_path):
+    name = '=cmd|"x", é\n.png'
+    (tmp_path / name).write_bytes(photos.painted((30, 20)))
+    assert predict("a.png", name, "--top-k", "2", "--out", "out/results.csv") == 0
+    with Path("out/results.csv").open(encoding="utf-8-sig", newline="") as file:
+        found, nothing = csv.DictReader(file)
+
+    cells = [found[key] for key in ("file", "label", "x1", "y2", "red.label")]
+    assert cells == ["a.png", "red", "100.0", "400.0", "level 255"]
+    assert [each["class_id"] for each in json.loads(found["red.more"])] == [254]
+    assert (nothing["file"], nothing["width"], nothing["red.more"]) == (f"'{name}", "30", "")
+
+
+def test_coco_results_have_coco_s_own_ids(paint):
+    document = paint.predict(PHOTO).to_dict()
+    document["objects"][0]["class_id"] = 79
+    paths = list(map(Path, ["000139.jpg", "a/7.jpg", "b/7.jpg"]))
+    cascade = Cascade(name="", build="", labels=list(_coco.LABELS), classifiers={})
+    form = formats.choose("coco", lambda: cascade, paths)
+    entries = [json.loads(form.render(path, Result.from_dict(document))) for path in paths]
+    assert [each["image_id"] for each in entries] == [139, "a/7.jpg", "b/7.jpg"]
+    assert (entries[0]["category_id"], entries[0]["bbox"]) == (90, [100, 200, 200, 200])
+
+
+def test_crops_go_into_a_folder_for_each_label(predict, tmp_path, capsys):
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b/a.png").write_bytes(photos.painted((64, 64), blue=(0, 0, 8, 16)))
     for _ in range(2):
-        assert (
-            run(["predict", str(tmp_path / "a.png"), "--config", str(config_file), "--json"]) == 0
-        )
-        assert json.loads(capsys.readouterr().out)["objects"][0]["box"] == [100, 200, 300, 400]
-    assert caplog.text.count("Building") == 1
+        assert predict(".", "--crops", "cut", "--json") == 0
+        assert files_of(capsys) == ["a.png", "b/a.png"]
+    assert predict("a.png", "--crops", "cut", "--crops-by", "red") == 0
+    assert {str(x): Image.open(x).size for x in Path("cut").glob("*/*")} == {
+        "cut/red/a.1.crop.jpg": (200, 200),
+        "cut/blue/a-2.1.crop.jpg": (8, 16),
+        "cut/level 255/a.1.crop.jpg": (200, 200),
+    }
+
+
+def test_no_output_is_written_through_a_link_to_an_input(predict, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/a.closeup.jpg").hardlink_to("a.png")
+    (tmp_path / "out/results.csv").symlink_to("../a.png")
+    assert predict("a.png", "--draw", "out") == 0
+    assert predict("a.png", "--out", "out/results.csv") == 1
+    assert (tmp_path / "a.png").read_bytes() == PHOTO
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "many").mkdir()
+    for n in range(12):
+        (tmp_path / f"many/{n:02}.png").write_bytes(photos.crowd(n % 3)[0])
+    return "many"
+
+
+@pytest.mark.parametrize("name", ["r.jsonl", "r.csv", "r.json"])
+def test_a_run_cut_anywhere_resumes_to_the_same_file(predict, paint, folder, name):
+    flags = [folder, "--out", name, "--resume", "--classifiers", "red", "--concurrency", "1"]
+    out, record = Path(name), Path(f"{name}.progress")
+    assert predict(*flags) == 0
+    whole, lines = out.read_bytes(), record.read_bytes()
+    # The results ahead of the record, behind it, and nothing left to do.
+    for kept, recorded in ((0.9, 0.8), (0.7, 1), (1, 1)):
+        out.write_bytes(whole[: int(kept * len(whole))])
+        record.write_bytes(lines[: int(recorded * len(lines))])
+        paint.settle()
+        before = paint.metric("closeup_objects_count")
+        assert predict(*flags) == 0
+        assert out.read_bytes() == whole
+        assert paint.metric("closeup_objects_count") - before <= (kept < 1) * 6
+    if name == "r.json":
+        assert len(json.loads(whole)) == 12
+
+
+def test_no_resume_under_another_build_or_other_flags(predict, paint, caplog):
+    assert predict("a.png", "--out", "r.jsonl") == 0
+    whole, record = Path("r.jsonl").read_text(), Path("r.jsonl.progress")
+    assert predict("a.png", "--out", "r.jsonl", "--resume", "--top-k", "2") == 1
+    record.write_text(record.read_text().replace(paint.predict(PHOTO).build, "other"))
+    assert predict("a.png", "--out", "r.jsonl", "--resume") == 1
+    assert "its parameters" in caplog.text
+    assert "its build was 'other'" in caplog.text
+    assert Path("r.jsonl").read_text() == whole
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "closed pipe"])
+def test_it_writes_as_it_goes_and_ends_cleanly(paint, tmp_path, how):
+    (tmp_path / "a.png").write_bytes(PHOTO)
+    command = [sys.executable, "-m", "closeup", "predict", "--url", paint.server.grpc_url]
+    command += ["--format", "coco", *["a.png"] * 2000]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
+        start = process.stdout.readline() + process.stdout.readline()
+        if how == "Ctrl-C":
+            process.send_signal(signal.SIGINT)
+            assert 1 <= len(json.loads(start + process.stdout.read())) < 2000
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 130 if how == "Ctrl-C" else 141)
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        run(["--version"])
+    assert capsys.readouterr().out.startswith("closeup 0.")

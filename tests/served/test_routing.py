@@ -6,7 +6,6 @@ import pytest
 
 from closeup import Result
 from closeup._cli import run
-from closeup_server.sizing import size_for
 from support import cascades, networks, photos
 from support.checks import at_once, top_class
 
@@ -62,7 +61,7 @@ def config_file(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def routed(config_file):
-    with cascades.serve(cascades.build(config_file, size_for("cpu", 1))) as served:
+    with cascades.serve(cascades.build(config_file)) as served:
         yield served
 
 
@@ -73,6 +72,18 @@ def test_each_classifier_sees_its_own_classes_and_its_own_part(routed):
     assert (list(blue.classifications), list(blue.features)) == (["tags"], ["reid"])
     # The top tenth is 60x20, and with its margin 120x40, of which 60x30 is paint.
     assert top_class(red, "head") in (62, 63)
+
+
+def test_the_caller_s_boxes_are_routed_and_its_crops_are_taken_whole(routed):
+    boxes = [[*PATCHES["blue"], "blue"], PATCHES["red"]]
+    blue, unnamed = routed.predict(PHOTO, boxes=boxes).objects
+    assert blue.features == routed.predict(PHOTO).objects[1].features
+    assert (list(unnamed.classifications), list(unnamed.features)) == (["head", "tags"], ["reid"])
+
+    with_its_margin = photos.canvas((640, 640), **PATCHES).crop((396, 88, 412, 120))
+    rows = routed.client.features([with_its_margin] * 2, classifier="reid")
+    np.testing.assert_allclose(rows, [blue.features["reid"]] * 2, atol=1e-5)
+    assert routed.client.describe().classifiers["reid"].classes == ["blue"]
 
 
 def test_not_run_differs_from_no_answer(routed, tmp_path, capsys):

@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import requests
 import tritonclient.grpc
 
 from closeup import Client, Result
+from closeup_runtime.flags import DRAINING
 from closeup_server import config
 from closeup_server.builder import plan, store
+from closeup_server.embedded import guardian
 from closeup_server.embedded.server import EmbeddedServer
 from closeup_server.sizing import size_for
 from support import networks
@@ -76,7 +79,8 @@ class Served:
     """A running server, with our client and a stock one."""
 
     def __init__(self, server, client, triton):
-        self.server, self.predict, self.triton = server, client.predict, triton
+        self.server, self.client, self.triton = server, client, triton
+        self.predict = client.predict
 
     def infer(self, model, output, **inputs):
         """Calls any model with UINT8 tensors or text, and none of Closeup's code."""
@@ -111,6 +115,30 @@ class Served:
         """The front door counts a request just after it has answered."""
         until(lambda: not self.metric("closeup_requests_in_flight"))
 
+    @contextmanager
+    def holding(self, instance="closeup_preprocess_0_0"):
+        """Keeps a stage from working, so that requests pile up however fast the machine is."""
+        self.settle()
+        process = next(each for each in self.processes() if instance in each.cmdline())
+        process.suspend()
+        try:
+            yield
+        finally:
+            process.resume()
+
+    @contextmanager
+    def draining(self):
+        """Sets the supervisor's flag, so that the public models refuse everything."""
+        flag = guardian.run_folder(self.server.log_path.parent) / DRAINING
+        flag.touch()
+        try:
+            yield flag
+        finally:
+            flag.unlink(missing_ok=True)
+
+    def processes(self):
+        return psutil.Process(self.server.pid).children(recursive=True)
+
     def send(self, file, **options):
         """With a stock client, which retries nothing: a future of the Result or the error."""
         tensor = tritonclient.grpc.InferInput("IMAGE", [1, 1], "BYTES")
@@ -134,7 +162,7 @@ class Served:
 @contextmanager
 def connect(server):
     with (
-        Client(server.grpc_url, model=server.model) as client,
+        Client(server.grpc_url, model=server.model, retries=0) as client,
         tritonclient.grpc.InferenceServerClient(server.grpc_url.removeprefix("grpc://")) as triton,
     ):
         yield Served(server, client, triton)

@@ -183,6 +183,7 @@ def test_builds_at_once(config_file, caplog):
     config_file.write_text(config_file.read_text() + "top_k = 17")
     cascade, out = cascades.plan_of(config_file), config_file.with_name("out")
     paths = at_once(lambda _: store.cached(cascade, cascades.TWO_CORES), range(3))
+    assert store.cached(cascade, cascades.TWO_CORES) == paths[0]
     assert caplog.text.count("Building") == len(set(paths)) == 1
     assert at_once(lambda _: store.build(cascade, cascades.TWO_CORES, out), range(3)) == [None] * 3
     assert contents(out) == contents(paths[0])

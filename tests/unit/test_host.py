@@ -1,8 +1,6 @@
 """What Closeup makes of the machine that it runs on."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -76,15 +74,3 @@ def test_a_missing_libpython(monkeypatch, caplog, tmp_path):
     monkeypatch.setattr("ctypes.util.find_library", lambda _: None)
     assert run(["serve"]) == 1
     assert f"sudo apt install libpython{host.python_version()}" in caplog.text
-
-
-def test_without_the_server_extra():
-    program = """
-import sys
-sys.modules.update(dict.fromkeys(["onnx", "pooch", "pydantic", "pytriton", "platformdirs"]))
-import closeup._cli.predict, closeup._grpc
-closeup._cli.main()
-"""
-    done = subprocess.run([sys.executable, "-c", program, "serve"], capture_output=True, text=True)
-    assert done.returncode == 1
-    assert done.stderr.startswith("closeup: This command needs the [server] extra")

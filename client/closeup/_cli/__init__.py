@@ -8,10 +8,12 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from closeup._cli import arguments, server, tools
+from closeup._cli import arguments, tools
 from closeup._errors import CloseupError
+from closeup._local import server_commands
 
 _TOOLS = {"init": tools.init, "check": tools.check, "eval": tools.evaluate}
+_AS_FOR_SIGPIPE = 141
 _FULL_DISK = (
     "\nThe disk is full. Free some space, or use another disk: XDG_CACHE_HOME moves Closeup's "
     "cache, and TMPDIR its working files."
@@ -48,16 +50,16 @@ def run(argv: Sequence[str]) -> int:
 
             bench(args)
         elif args.verb == "build":
-            server.commands().build(args.config, args.device, args.out)
+            server_commands().build(args.config, args.device, args.out)
         else:
             ports = (args.http_port, args.grpc_port, args.metrics_port)
-            server.commands().serve(args.config, args.host, ports)
+            server_commands().serve(args.config, args.host, ports)
     except KeyboardInterrupt:
         return 0 if args.verb == "serve" else 128 + signal.SIGINT
     except BrokenPipeError:
         # The reader has seen enough. This keeps Python from complaining as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+        return _AS_FOR_SIGPIPE
     except (CloseupError, OSError) as error:
         is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         log.error("closeup: %s%s", error, _FULL_DISK if is_full else "")

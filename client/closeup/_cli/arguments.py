@@ -1,26 +1,35 @@
 """The command line's verbs and flags."""
 
 import argparse
-import ipaddress
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
-_EXAMPLES = """examples:
-  closeup predict photo.jpg --draw out/
-  closeup init detector.onnx classifier.onnx
-  closeup check photos/ --config closeup.toml
-  closeup eval photos/ --coco instances.json --config closeup.toml
-  closeup serve --config closeup.toml
-  closeup predict photos/ --url grpc://localhost:8001 --json
-  closeup bench photos/ --concurrency 1,4,16
-  closeup build --device gpu --out models/
-"""
+from closeup._cli import predict_arguments
+from closeup._cli.values import address, count, levels, port
+
+_EXAMPLES = {
+    "predict": [
+        "predict photo.jpg --draw out/",
+        "predict photos/ --out results.csv --resume",
+        "predict 'photos/**/*.jpg' --classes person --crops people/",
+        "predict photos/ --url grpc://localhost:8001 --json | jq .file",
+        "predict - < photo.jpg",
+    ],
+    "serve": ["serve --config closeup.toml"],
+    "init": ["init detector.onnx classifier.onnx"],
+    "check": ["check photos/ --config closeup.toml"],
+    "eval": ["eval photos/ --coco instances.json", "eval crops/ --classifier"],
+    "bench": ["bench photos/ --concurrency 1,4,16"],
+    "build": ["build --device gpu --out models/"],
+}
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
     args = parser.parse_args(argv)
+    if args.verb == "predict":
+        predict_arguments.settle(parser, args)
     if args.verb not in ("predict", "bench"):
         return args
     names_a_server = args.url or getattr(args, "print_command", False)
@@ -31,19 +40,37 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+class _Version(argparse.Action):
+    """Reading the package's metadata takes a while, so only when asked."""
+
+    def __call__(self, parser: ArgumentParser, *_arguments: object) -> None:
+        from importlib.metadata import version
+
+        print(f"closeup {version('closeup')}")
+        parser.exit()
+
+
 def _parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="closeup",
         description="Detect objects, then classify each one, with NVIDIA Triton.",
-        epilog=_EXAMPLES,
+        epilog=_examples([each[0] for each in _EXAMPLES.values()]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     verbs = root.add_subparsers(dest="verb", required=True, metavar="COMMAND")
 
     def verb(name: str, summary: str) -> ArgumentParser:
         # An abbreviation that works today could break when a flag is added.
-        return verbs.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        return verbs.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=_examples(_EXAMPLES[name]),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
 
     verbs_with_a_cascade = (
         _predict(verb("predict", "find and classify the objects in photos")),
@@ -65,26 +92,24 @@ def _parser() -> ArgumentParser:
 
 
 def _predict(verb: ArgumentParser) -> ArgumentParser:
-    _add_photos(verb)
+    predict_arguments.add(verb)
     _add_server(verb, any_model=True)
-    verb.add_argument("--json", action="store_true", help="print a line of JSON for each photo")
-    verb.add_argument("--draw", type=Path, metavar="DIR", help="write annotated pictures there")
     return verb
 
 
 def _serve(verb: ArgumentParser) -> ArgumentParser:
     verb.add_argument(
         "--host",
-        type=_address,
+        type=address,
         default="127.0.0.1",
         metavar="ADDRESS",
         help="default %(default)s; read SECURITY.md before you choose one that others can reach",
     )
-    for name, port in (("http", 8000), ("grpc", 8001), ("metrics", 8002)):
+    for name, default in (("http", 8000), ("grpc", 8001), ("metrics", 8002)):
         verb.add_argument(
             f"--{name}-port",
-            type=_port,
-            default=port,
+            type=port,
+            default=default,
             metavar="N",
             help="default %(default)s; 0 picks a free one",
         )
@@ -126,14 +151,14 @@ def _bench(verb: ArgumentParser) -> ArgumentParser:
     _add_server(verb, any_model=True)
     verb.add_argument(
         "--concurrency",
-        type=_levels,
+        type=levels,
         default="1,2,4,8,16",
         metavar="LIST",
         help="requests in flight, as a list or as START:END[:STEP]; default %(default)s",
     )
     verb.add_argument(
         "--requests",
-        type=_count,
+        type=count,
         default=100,
         metavar="N",
         help="the fewest to measure at each concurrency; default %(default)s",
@@ -171,29 +196,5 @@ def _add_out(verb: ArgumentParser, default: str, content: str) -> None:
     )
 
 
-def _address(text: str) -> str:
-    try:
-        return str(ipaddress.IPv4Address("127.0.0.1" if text == "localhost" else text))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not an IPv4 address") from None
-
-
-def _port(text: str) -> int:
-    if not (text.isdecimal() and int(text) < 2**16):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
-
-
-def _count(text: str) -> int:
-    if not (text.strip().isdecimal() and int(text) > 0):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
-    return int(text)
-
-
-def _levels(text: str) -> list[int]:
-    if text.count(":") not in (1, 2):
-        return sorted(set(map(_count, text.split(","))))
-    start, end, *step = map(_count, text.split(":"))
-    if end < start:
-        raise argparse.ArgumentTypeError(f"{text!r} ends before it starts")
-    return list(range(start, end + 1, *step))
+def _examples(lines: list[str]) -> str:
+    return "\n  closeup ".join(["examples:", *lines])

@@ -1,6 +1,5 @@
-"""The photos that a command reads, and the names of the pictures that `predict` writes."""
+"""Which files are photos."""
 
-import itertools
 import os
 import re
 from collections.abc import Iterable
@@ -10,7 +9,12 @@ from closeup._errors import CloseupError
 
 _SUFFIX = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|mpo|p[bgnp]m|png|tiff?|webp)")
 # Keeps a picture from landing on a photo that isn't part of this run.
-_PICTURE = ".closeup.jpg"
+PICTURE = ".closeup.jpg"
+CROP = ".crop.jpg"
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|....ftyp(hei|mif1|avi)|\0\0\0\x0cjP",
+    re.DOTALL,
+)
 
 
 def find_photos(paths: Iterable[Path]) -> list[Path]:
@@ -30,7 +34,21 @@ def find_photos(paths: Iterable[Path]) -> list[Path]:
 
 
 def photos_in(folder: Path) -> list[Path]:
-    return [each for each in sorted(folder.rglob("*")) if _is_photo(each)]
+    return sort_out(folder)[0]
+
+
+def sort_out(folder: Path) -> tuple[list[Path], int]:
+    """The photos below a folder, by name or else by content, and the number of other files."""
+    photos, others = [], 0
+    for path in sorted(folder.rglob("*")):
+        # macOS leaves a hidden ._NAME.jpg beside each photo on other file systems.
+        if path.name.startswith(".") or is_ours(path) or path.is_dir():
+            continue
+        if (has_image_suffix(path) and path.is_file()) or holds_image(path):
+            photos.append(path)
+        else:
+            others += 1
+    return photos, others
 
 
 def spread(photos: list[Path], most: int) -> list[Path]:
@@ -39,28 +57,42 @@ def spread(photos: list[Path], most: int) -> list[Path]:
     return [photos[index * len(photos) // count] for index in range(count)]
 
 
-def _is_photo(path: Path) -> bool:
-    # macOS leaves a hidden ._NAME.jpg beside each photo on other file systems.
-    is_left_out = path.name.startswith(".") or path.name.endswith(_PICTURE)
-    return bool(_SUFFIX.fullmatch(path.suffix.lower())) and not is_left_out and path.is_file()
+def has_image_suffix(path: Path) -> bool:
+    return bool(_SUFFIX.fullmatch(path.suffix.lower()))
 
 
-class PictureNames:
-    """Names in one folder that never overwrite an input, or each other."""
-
-    def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
-        self._folder = folder
-        self._taken = {_identity(path) for path in inputs}
-
-    def take(self, photo: Path) -> Path:
-        numbered = (f"{photo.stem}-{number}" for number in itertools.count(2))
-        stems = itertools.chain([photo.stem], numbered)
-        paths = (self._folder / f"{stem}{_PICTURE}" for stem in stems)
-        path = next(path for path in paths if _identity(path) not in self._taken)
-        self._taken.add(_identity(path))
-        return path
+def starts_as_image(content: bytes) -> bool:
+    return bool(_SIGNATURE.match(content))
 
 
-def _identity(path: Path) -> str:
+def holds_image(path: Path) -> bool:
+    """TIFF's signature doesn't count: cameras' raw files have it too."""
+    try:
+        # Opening a pipe would wait for ever.
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return starts_as_image(file.read(16))
+    except OSError:
+        return False
+
+
+def is_ours(path: Path) -> bool:
+    return path.name.endswith(PICTURE)
+
+
+def is_crop_in(folder: Path | None, path: Path) -> bool:
+    if folder is None or not path.name.endswith(CROP):
+        return False
+    return identity(path.parent.parent) == identity(folder)
+
+
+def is_input_or_image(path: Path, inputs: Iterable[Path]) -> bool:
+    if has_image_suffix(path) or holds_image(path):
+        return True
+    return path.is_file() and any(each.is_file() and each.samefile(path) for each in inputs)
+
+
+def identity(path: Path) -> str:
     """The same for two names of one file, also where the file system ignores case."""
     return os.path.realpath(path).casefold()

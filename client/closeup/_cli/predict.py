@@ -1,70 +1,130 @@
 """`closeup predict`."""
 
-import json
 import logging
 from argparse import Namespace
-from collections import deque
+from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
-from closeup import Client, InvalidRequestError, Result
-from closeup._cli import files, server, table
-from closeup._drawing import annotate
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
-# Enough to fill the server's batches.
-_IN_FLIGHT = 8
+from closeup import Cascade, Client, CloseupError, InvalidRequestError, Result, UnavailableError
+from closeup._cli import files, formats, inputs, output, server
+from closeup._cli.output import Output
+from closeup._cli.pictures import Pictures
+from closeup._table import printable
+
+_PARAMETERS = ("min_score", "classes", "max_objects", "classifiers", "top_k")
+# About half a minute, which outlasts a restart of the server.
+_RETRIES = 11
 
 log = logging.getLogger(__name__)
 
 
 def predict(args: Namespace) -> int:
     """A bad photo is reported and the rest go on; the exit status is then 1."""
-    photos = files.find_photos(args.paths)
-    names = None
-    if args.draw:
-        args.draw.mkdir(parents=True, exist_ok=True)
-        names = files.PictureNames(args.draw, photos)
+    found = inputs.gather(args.paths, args.crops)
+    if args.out and files.is_input_or_image(args.out, found.photos):
+        raise CloseupError(f"--out {args.out} would overwrite an input or an image.")
+    pictures = Pictures(args, found.photos) if args.draw or args.crops else None
+    parameters = {key: value for key in _PARAMETERS if (value := getattr(args, key)) is not None}
 
-    status = 0
-    # The pool closes after the client: that cancels the calls that its threads wait for.
     with (
-        server.reached(args) as (url, model),
-        ThreadPoolExecutor(_IN_FLIGHT) as pool,
-        Client(url, model=model) as client,
+        _connected(args) as (client, cascade),
+        _output(args, cascade, found.photos, parameters) as results,
+        logging_redirect_tqdm([logging.getLogger("closeup")]),
     ):
-        for photo, call in _in_order(pool, client, photos):
-            try:
-                result = call.result()
-            except (InvalidRequestError, OSError) as error:
-                status = _report(photo, error)
-                continue
-            if args.json:
-                print(json.dumps({"file": str(photo), **result.to_dict()}), flush=True)
-            else:
-                print(table.render(photo, result), end="\n\n", flush=True)
-            try:
-                if names:
-                    annotate(photo, result).save(names.take(photo), quality=90)
-            except OSError as error:
-                status = _report(photo, error, "no picture was drawn: ")
-    if names:
-        log.info("The annotated pictures are in %s", args.draw)
-    return status
+        todo = [photo for photo in found.photos if not results.has(photo)]
+        counts = Counter(earlier=len(found.photos) - len(todo), skipped=found.skipped)
+        outcomes = client.predict_many(
+            map(found.source, todo), concurrency=args.concurrency, **parameters
+        )
+        with tqdm(todo, unit=" photos", leave=False, disable=None) as progress:
+            for photo, outcome in zip(progress, outcomes, strict=True):
+                if isinstance(outcome, CloseupError):
+                    counts[_judge(photo, outcome, client)] += 1
+                    continue
+                if args.out and cascade and outcome.build != cascade.build:
+                    raise CloseupError(f"The server has changed to the build {outcome.build}.")
+                is_drawn = not pictures or _draw(pictures, photo, found.source(photo), outcome)
+                results.add(photo, outcome)
+                counts["done" if is_drawn else "undrawn"] += 1
+    _summarise(args, counts)
+    has_result = counts["done"] + counts["earlier"] > 0
+    return 0 if has_result and not counts["failed"] + counts["undrawn"] else 1
 
 
-def _report(photo: Path, error: Exception, context: str = "") -> int:
-    cause = getattr(error, "strerror", None) or error
-    log.error("%s: %s%s", table.printable(str(photo)), context, cause)
-    return 1
+@contextmanager
+def _connected(args: Namespace) -> Iterator[tuple[Client, Cascade | None]]:
+    """The cascade is None if its repository is too old to describe itself."""
+    with server.reached(args) as (url, model):
+        options = {"headers": dict(args.header), "ca_file": args.ca_file, "timeout": args.timeout}
+        try:
+            # Few retries, so that a wrong address fails quickly.
+            with Client(url, model=model, retries=1, **options) as client:
+                cascade: Cascade | None = client.describe()
+        except InvalidRequestError:
+            cascade = None
+        except ValueError as error:
+            raise CloseupError(str(error)) from error
+        if cascade and args.crops_by and args.crops_by not in cascade.classifiers:
+            raise CloseupError(f"--crops-by must be one of: {', '.join(cascade.classifiers)}")
+        with Client(url, model=model, retries=_RETRIES, **options) as client:
+            yield client, cascade
 
 
-def _in_order(
-    pool: ThreadPoolExecutor, client: Client, photos: list[Path]
-) -> Iterator[tuple[Path, Future[Result]]]:
-    pending: deque[tuple[Path, Future[Result]]] = deque()
-    for photo in photos:
-        pending.append((photo, pool.submit(client.predict, photo)))
-        if len(pending) == _IN_FLIGHT:
-            yield pending.popleft()
-    yield from pending
+def _output(
+    args: Namespace, cascade: Cascade | None, photos: list[Path], parameters: dict[str, Any]
+) -> AbstractContextManager[Output]:
+    def described() -> Cascade:
+        if cascade is None:
+            raise CloseupError("This output needs a newer repository. Build it again.")
+        return cascade
+
+    form = formats.choose(args.format, described, photos)
+    if not args.out:
+        return output.to_standard_output(form)
+    settings = {"build": described().build, "output": args.format, "parameters": parameters}
+    return output.to_file(form, args.out, settings, args.resume)
+
+
+def _judge(photo: Path, error: CloseupError, client: Client) -> str:
+    """Raises if the rest would fail too."""
+    if (error.code or "").startswith("parameter_"):
+        raise error
+    if isinstance(error, UnavailableError):
+        client.wait_until_ready(2)
+    # The shell's * brings other files along.
+    is_named_as_image = files.has_image_suffix(photo) or photo == inputs.STANDARD_INPUT
+    is_no_image = error.code in ("image_unrecognised", "image_empty", "file_too_large")
+    if is_no_image and not is_named_as_image and not files.holds_image(photo):
+        return "skipped"
+    log.error("%s: %s", printable(str(photo)), str(error).removeprefix("file_unreadable: "))
+    return "failed"
+
+
+def _draw(pictures: Pictures, photo: Path, source: Path | bytes, result: Result) -> bool:
+    try:
+        pictures.write(photo, source, result)
+    except (CloseupError, OSError, ValueError) as error:
+        log.error("%s: no picture was drawn: %s", printable(str(photo)), error)
+        return False
+    return True
+
+
+def _summarise(args: Namespace, counts: Counter[str]) -> None:
+    words = {
+        "done": "done",
+        "earlier": "done before",
+        "undrawn": "done without their pictures",
+        "failed": "failed",
+        "skipped": "skipped as not images",
+    }
+    if counts.total() > 1 or not counts["done"]:
+        log.info("Files: %s.", ", ".join(f"{counts[x]} {y}" for x, y in words.items() if counts[x]))
+    for what, place in (("results", args.out), ("pictures", args.draw), ("crops", args.crops)):
+        if place:
+            log.info("The %s are in %s", what, place)

@@ -1,46 +1,29 @@
-"""The server that a verb works with. The embedded one needs the [server] extra."""
+"""The server that a verb works with."""
 
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType
 
-from closeup._client import Client
+from closeup._address import Address
 from closeup._errors import CloseupError
-
-
-def commands() -> ModuleType:
-    from closeup_server.embedded import host
-
-    # First, because on another platform the extra can't be installed at all.
-    host.check_platform()
-    try:
-        from closeup_server import commands
-    except ModuleNotFoundError as error:
-        raise missing(error, "server", ", or use --url") from error
-    return commands
-
-
-def missing(error: ModuleNotFoundError, extra: str, otherwise: str = "") -> CloseupError:
-    return CloseupError(
-        f"This command needs the [{extra}] extra, and {error.name} is not installed. "
-        f'Run `pip install ".[{extra}]"` in the Closeup folder{otherwise}.'
-    )
+from closeup._local import server_commands
 
 
 @contextmanager
 def reached(args: Namespace) -> Iterator[tuple[str, str]]:
     """The URL and the model: those of --url and --model, or of a server started for this run."""
     if args.url is not None:
-        yield checked(args.url), args.model or "closeup"
+        yield args.url, args.model or "closeup"
         return
-    with commands().embedded_server(args.config) as embedded:
+    with server_commands().embedded_server(args.config) as embedded:
         yield embedded.grpc_url, embedded.model
 
 
-def checked(url: str) -> str:
+def plain_grpc(url: str | None) -> str | None:
+    """For the tools that call the inner models, which no proxy should pass on."""
     try:
-        Client(url).close()
+        if url is not None and Address.parse(url).scheme != "grpc":
+            raise ValueError("this command needs the gRPC port, as in grpc://localhost:8001")
     except ValueError as error:
         raise CloseupError(f"--url: {error}") from error
     return url

@@ -3,10 +3,12 @@
 from argparse import Namespace
 
 from closeup._cli import files, server
+from closeup._errors import missing_extra
+from closeup._local import server_commands
 
 
 def init(args: Namespace) -> int:
-    server.commands()
+    server_commands()
     from closeup_server import starter
 
     starter.write(args.detector, args.classifiers, args.out)
@@ -14,25 +16,23 @@ def init(args: Namespace) -> int:
 
 
 def check(args: Namespace) -> int:
-    commands = server.commands()
+    commands = server_commands()
     from closeup_server.check import command
 
-    photos, url = files.find_photos(args.paths), _url(args)
+    photos, url = files.find_photos(args.paths), server.plain_grpc(args.url)
     plan = commands.local_plan(args.config)
     with commands.serving(plan, url) as address:
         return command.check(plan, address, photos, args.out)
 
 
 def evaluate(args: Namespace) -> int:
-    server.commands()
+    server_commands()
     try:
         from closeup_server.evaluation import command
     except ModuleNotFoundError as error:
-        raise server.missing(error, "eval") from error
+        raise missing_extra(error, "eval") from error
 
     truth = {"coco": args.coco, "yolo": args.yolo, "classifier": args.classifier}
-    return command.evaluate(args.photos, args.config, _url(args), args.out, **truth)
-
-
-def _url(args: Namespace) -> str | None:
-    return None if args.url is None else server.checked(args.url)
+    return command.evaluate(
+        args.photos, args.config, server.plain_grpc(args.url), args.out, **truth
+    )

@@ -6,12 +6,12 @@ import shlex
 import statistics
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 from closeup import Client, CloseupError, InvalidRequestError, Result
-from closeup._cli.table import printable
-from closeup._grpc import GrpcTransport
+from closeup._address import Address, Connection
+from closeup._grpc import connect
+from closeup._table import printable
 from closeup_server import cpu
 from closeup_server.bench import advice, perf_analyzer
 from closeup_server.bench.report import Level, Report
@@ -44,8 +44,7 @@ def print_command(
     """For running perf_analyzer by hand. No server is asked."""
     out.mkdir(parents=True, exist_ok=True)
     perf_analyzer.write_input(files.values(), out / "input.json")
-    with closing(GrpcTransport(url)) as transport:
-        address = transport.address
+    address = Address.parse(url).host_and_port
     for level in levels:
         arguments = perf_analyzer.arguments(address, model, out / "input.json", level, requests)
         print(
@@ -61,20 +60,21 @@ def measure(
     program = perf_analyzer.find()
     out.mkdir(parents=True, exist_ok=True)
     results = _try_each(files, url, model)
-    with closing(GrpcTransport(url)) as transport, tempfile.TemporaryDirectory() as scratch:
-        cascade, input_file = Cascade(transport.triton, model), Path(scratch, "input.json")
+    address = Address.parse(url)
+    with connect(Connection(address, {})) as triton, tempfile.TemporaryDirectory() as scratch:
+        cascade, input_file = Cascade(triton, model), Path(scratch, "input.json")
         perf_analyzer.write_input(map(files.__getitem__, results), input_file)
         measured = []
         for level in levels:
             log.info("Measuring at a concurrency of %d", level)
             arguments = perf_analyzer.arguments(
-                transport.address, model, input_file, level, requests
+                address.host_and_port, model, input_file, level, requests
             )
             measured.append(_level(cascade, level, [program, *arguments]))
 
     limit = advice.bottleneck(cascade.stages, measured[-1].stages)
     lines = advice.advise(limit, cascade.stages, cpu.features())
-    if not transport.is_local:
+    if not address.is_local:
         lines.append(
             '"This CPU" is the one that ran `closeup bench`, and the server\'s may differ.'
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from closeup._cli.table import align
+from closeup._table import align
 from closeup_server.bench.stages import StageLoad
 
 _FORMAT = 1

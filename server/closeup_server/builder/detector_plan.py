@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from closeup import _coco as coco
 from closeup_runtime.errors import suggestion
-from closeup_server import catalogue, coco, detectors, labels
+from closeup_server import catalogue, detectors, labels
 from closeup_server.builder import model_files
 from closeup_server.catalogue.downloads import fetch
 from closeup_server.config import DetectorConfig

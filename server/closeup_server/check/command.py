@@ -4,13 +4,12 @@ import logging
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from closeup import Client, CloseupError, InvalidRequestError
 from closeup._cli.files import spread
-from closeup._cli.table import align, printable
-from closeup._drawing import upright_rgb
+from closeup._images import rgb_pixels
+from closeup._table import align, printable
 from closeup_runtime import images
 from closeup_runtime.errors import RequestError
 from closeup_server.builder.plan import Plan
@@ -32,7 +31,7 @@ def check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
             try:
                 file = path.read_bytes()
                 for_dali = reader.for_dali(file)
-                result, rgb = client.predict(file), np.asarray(upright_rgb(path))
+                result, rgb = client.predict(file), rgb_pixels(path)
             except (InvalidRequestError, RequestError, OSError) as error:
                 log.warning("Leaving out %s: %s", printable(str(path)), error)
                 continue

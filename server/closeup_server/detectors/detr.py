@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from closeup import _coco as coco
 from closeup_runtime.tensors import Array
-from closeup_server import coco
 from closeup_server.detectors.family import Boxes, Family, Letterbox, corners
 from closeup_server.graphs.graph import Graph, Network, Normalisation, Size
 from closeup_server.graphs.nms import Candidates

@@ -10,8 +10,8 @@ import numpy as np
 
 from closeup import CloseupError
 from closeup._cli.files import photos_in
-from closeup._cli.table import align, printable
-from closeup._drawing import upright_rgb
+from closeup._images import rgb_pixels
+from closeup._table import align, printable
 from closeup_runtime.errors import suggestion
 from closeup_runtime.parameters import folded
 from closeup_runtime.tensors import Array
@@ -83,7 +83,7 @@ def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int | None], out
     with closing(InnerModels(url, plan.name)) as inner:
 
         def best_classes(path: Path) -> tuple[Array, bool]:
-            crop = np.asarray(upright_rgb(path))
+            crop = rgb_pixels(path)
             scores = inner.infer(f"classify_{name}", "CROP", crop)["SCORES"]
             ranked = np.argsort(-scores, kind="stable")[:5].copy()
             return ranked, scores.max() >= plan.classifiers[name].min_score

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from closeup._table import spreadsheet_text
 from closeup_runtime.tensors import Array
 
 _NO_ANSWER = "(no answer)"
@@ -48,7 +49,7 @@ class Confusion:
 
     def write_csv(self, path: Path) -> None:
         with path.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows(map(_as_text, row) for row in self._matrix())
+            csv.writer(file).writerows(map(spreadsheet_text, row) for row in self._matrix())
 
     def plot(self, path: Path) -> None:
         side = min(4 + 0.3 * len(self.columns), 14)
@@ -69,8 +70,3 @@ class Confusion:
     def _matrix(self) -> list[list[str]]:
         body = ([name, *map(str, each)] for name, each in zip(self.rows, self.counts, strict=True))
         return [["true \\ answer", *self.columns], *body]
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a label that starts as a formula does."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from closeup import Client, CloseupError, Result
-from closeup._cli.table import align, printable
+from closeup._table import align, printable
 from closeup_runtime.settings import LOWEST_SCORE
 from closeup_runtime.tensors import Array
 from closeup_server.builder.plan import Plan

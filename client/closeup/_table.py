@@ -1,16 +1,17 @@
-"""One photo's result as a table for people."""
+"""Results as text for people."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from closeup._results import Classification, DetectedObject, Result
+if TYPE_CHECKING:
+    from closeup._results import Classification, DetectedObject, Result
 
 
-def render(photo: Path, result: Result) -> str:
+def render(result: "Result") -> str:
     count = len(result.objects)
     summary = {0: "nothing found", 1: "1 object"}.get(count, f"{count} objects")
     if result.truncated:
         summary += ", and more that a cap dropped"
-    title = f"{printable(str(photo))}  {result.width}x{result.height}  {summary}"
+    title = f"{result.width}x{result.height}  {summary}"
     if not count:
         return title
 
@@ -20,8 +21,14 @@ def render(photo: Path, result: Result) -> str:
     for each, own in zip(result.objects, answers, strict=True):
         box = " ".join(f"{value:4.0f}" for value in each.box)
         cells = (own.get(name, "-") for name in classifiers)
-        rows.append([printable(each.label), f"{each.score:.2f}", box, *cells])
+        rows.append([printable(each.label) or "-", f"{each.score:.2f}", box, *cells])
     return "\n  ".join([title, *align(rows)])
+
+
+def line(found: "DetectedObject") -> str:
+    box = ", ".join(f"{value:.0f}" for value in found.box)
+    answers = (f"{name}: {text}" for name, text in _answers(found).items())
+    return "; ".join([f"{printable(found.label)} {found.score:.2f} at ({box})".strip(), *answers])
 
 
 def align(rows: list[list[str]]) -> list[str]:
@@ -34,7 +41,12 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _answers(found: DetectedObject) -> dict[str, str]:
+def spreadsheet_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts as a formula does."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def _answers(found: "DetectedObject") -> dict[str, str]:
     return {
         **{
             name: _listed(ranked) or "(no answer)" for name, ranked in found.classifications.items()
@@ -44,5 +56,5 @@ def _answers(found: DetectedObject) -> dict[str, str]:
     }
 
 
-def _listed(ranked: list[Classification]) -> str:
-    return ", ".join(f"{printable(each.label)} {each.score:.2f}" for each in ranked)
+def _listed(ranked: list["Classification"]) -> str:
+    return ", ".join(map(str, ranked))

@@ -1,0 +1,122 @@
+"""The client for asyncio. Its methods are `Client`'s, which describes them."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
+from typing import Any, Self
+
+from closeup._base_client import BaseClient
+from closeup._description import Cascade
+from closeup._errors import CloseupError
+from closeup._results import Classification, Result
+from closeup._types import Array, Boxes, ImageSource, Names
+
+
+class AsyncClient(BaseClient):
+    """`Client`'s twin. The tasks of one event loop may share it.
+
+    >>> async with AsyncClient("grpc://localhost:8001") as client:
+    ...     result = await client.predict("dog.jpg")
+    """
+
+    async def predict(
+        self,
+        image: ImageSource,
+        *,
+        min_score: float | None = None,
+        classes: Names | None = None,
+        max_objects: int | None = None,
+        classifiers: Names | None = None,
+        top_k: int | None = None,
+        boxes: Boxes | None = None,
+        rgb: bool = False,
+        jpeg_quality: int | None = None,
+        **per_classifier: float,
+    ) -> Result:
+        """Finds and classifies the objects in a photo. A thread reads and encodes it."""
+        parameters = self._core.photo_parameters(
+            min_score=min_score,
+            classes=classes,
+            max_objects=max_objects,
+            classifiers=classifiers,
+            top_k=top_k,
+            boxes=boxes,
+            **per_classifier,
+        )
+        upload = await asyncio.to_thread(self._core.upload, image, rgb, jpeg_quality)
+        return await self._core.predict(upload, parameters)
+
+    async def predict_many(
+        self,
+        images: Iterable[ImageSource] | AsyncIterable[ImageSource],
+        *,
+        concurrency: int = 8,
+        rgb: bool = False,
+        jpeg_quality: int | None = None,
+        **parameters: Any,
+    ) -> AsyncGenerator[Result | CloseupError, None]:
+        """For each image, in order, its result or its error."""
+        core = self._core
+        encoded = core.many_parameters(images, concurrency, parameters)
+        pending: deque[asyncio.Task[Result | CloseupError]] = deque()
+        try:
+            async for image in _each(images):
+                upload = await asyncio.to_thread(core.upload_or_error, image, rgb, jpeg_quality)
+                pending.append(asyncio.create_task(core.result_or_error(upload, encoded)))
+                while pending and (len(pending) == concurrency or pending[0].done()):
+                    yield await pending.popleft()
+            while pending:
+                yield await pending.popleft()
+        finally:
+            for each in pending:
+                each.cancel()
+
+    async def classify(
+        self,
+        crops: Iterable[ImageSource],
+        *,
+        classifier: str | None = None,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        rgb: bool = False,
+    ) -> list[list[Classification]]:
+        """For each of your own crops, of any size and unpadded, its classes, best first."""
+        make = self._core.crop_calls
+        calls = await asyncio.to_thread(make, crops, rgb, classifier, top_k, min_score)
+        return await self._core.classify(calls)
+
+    async def features(
+        self, crops: Iterable[ImageSource], *, classifier: str | None = None, rgb: bool = False
+    ) -> Array:
+        """As `classify`, for a classifier with `output = "features"`: a row for each crop."""
+        calls = await asyncio.to_thread(self._core.crop_calls, crops, rgb, classifier)
+        return await self._core.features(calls)
+
+    async def describe(self) -> Cascade:
+        """The served labels and classifiers."""
+        return await self._core.describe()
+
+    async def wait_until_ready(self, timeout: float = 60) -> None:
+        """Raises UnavailableError if the cascade doesn't answer within so many seconds."""
+        await self._core.wait_until_ready(timeout)
+
+    async def close(self) -> None:
+        """Calls in flight end with a CloseupError."""
+        await self._core.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        await self.close()
+
+
+async def _each(
+    images: Iterable[ImageSource] | AsyncIterable[ImageSource],
+) -> AsyncIterator[ImageSource]:
+    if isinstance(images, AsyncIterable):
+        async for image in images:
+            yield image
+    else:
+        for image in images:
+            yield image

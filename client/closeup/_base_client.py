@@ -1,0 +1,48 @@
+"""The settings that both clients take."""
+
+from collections.abc import Mapping
+
+from closeup._address import Address, Connection, FilePath
+
+
+class BaseClient:
+    def __init__(
+        self,
+        url: str = "grpc://localhost:8001",
+        *,
+        model: str = "closeup",
+        timeout: float = 120,
+        retries: int = 4,
+        headers: Mapping[str, str] | None = None,
+        ca_file: FilePath | None = None,
+        cert_file: FilePath | None = None,
+        key_file: FilePath | None = None,
+    ) -> None:
+        """Connects on the first call.
+
+        url: grpc://, grpcs://, http:// or https://. The last two may end in a path prefix.
+        model: the cascade's name.
+        timeout: the seconds that one request may take, with its retries.
+        retries: how often a request is sent again after UNAVAILABLE. 0 turns that off.
+        headers: sent with every request.
+        ca_file: PEM certificates to trust in place of the usual ones.
+        cert_file, key_file: this client's own certificate, for mutual TLS.
+        """
+        # NumPy and the protocols load only now, which keeps `closeup --help` quick.
+        from closeup._core import Core
+
+        address = Address.parse(url)
+        connection = Connection(address, dict(headers or {}), ca_file, cert_file, key_file)
+        self._core = Core(connection, model, timeout, retries)
+        self._url, self._model = url, model
+        self._start()
+
+    @property
+    def url(self) -> str:
+        return self._url
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._url!r}, model={self._model!r})"
+
+    def _start(self) -> None:
+        """For a client that needs more than the core."""

@@ -1,0 +1,39 @@
+"""The types of the flags' values."""
+
+import argparse
+import ipaddress
+
+
+def address(text: str) -> str:
+    try:
+        return str(ipaddress.IPv4Address("127.0.0.1" if text == "localhost" else text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an IPv4 address") from None
+
+
+def port(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**16):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def count(text: str) -> int:
+    if not (text.strip().isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def levels(text: str) -> list[int]:
+    if text.count(":") not in (1, 2):
+        return sorted(set(map(count, text.split(","))))
+    start, end, *step = map(count, text.split(":"))
+    if end < start:
+        raise argparse.ArgumentTypeError(f"{text!r} ends before it starts")
+    return list(range(start, end + 1, *step))
+
+
+def header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon:
+        raise argparse.ArgumentTypeError("a header is written 'NAME: VALUE'")
+    return name.strip(), value.strip()

@@ -1,0 +1,99 @@
+"""Closeup as users install it: in a new environment outside the checkout, with no constraints.
+
+`make test-install` runs the cases that download every dependency of the server again.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from support import photos
+
+ROOT = Path(__file__).parents[2]
+PHOTO = photos.painted((64, 48), red=(8, 8, 40, 40))
+PROGRAM = """
+import importlib.metadata, sys, numpy, closeup
+installed = {each.name for each in importlib.metadata.distributions()}
+assert not installed & {"onnx", "nvidia-pytriton", "pydantic"}, installed
+for url in sys.argv[1:]:
+    with closeup.Client(url) as client:
+        result = client.predict(numpy.full((9, 9, 3), (0, 0, 255), "u1"))
+    print(numpy.__version__[0], *result.labels)
+"""
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """By way of the source archive, which must hold all that the wheel needs."""
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", folder],
+        cwd=ROOT,
+        check=True,
+    )
+    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip, *folder.iterdir()], cwd=folder, check=True)
+    return next(folder.glob("*.whl")).as_uri()
+
+
+class Environment:
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "a.png").write_bytes(PHOTO)
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "env"], check=True)
+
+    def install(self, *arguments):
+        pip = [sys.executable, "-m", "pip", "--python", self.folder / "env/bin/python"]
+        subprocess.run([*pip, "install", "--quiet", "--no-compile", *arguments], check=True)
+
+    def run(self, program, *arguments):
+        variables = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        command = [self.folder / "env/bin" / program, *arguments]
+        return subprocess.run(
+            command, cwd=self.folder, env=variables, capture_output=True, text=True
+        )
+
+    def assert_predicts(self, *flags):
+        ended = self.run("closeup", "predict", "a.png", "--json", *flags)
+        assert ended.returncode == 0, ended.stderr
+        assert json.loads(ended.stdout)["objects"][0]["box"] == [8, 8, 40, 40]
+
+
+def source_of(request, name):
+    return request.getfixturevalue("wheel") if name == "wheel" else f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.install)])
+def test_the_base_install_with_numpy_2(request, paint, tmp_path, source):
+    environment = Environment(tmp_path)
+    environment.install(f"closeup @ {source_of(request, source)}")
+
+    environment.assert_predicts("--url", paint.server.grpc_url)
+    ended = environment.run("python", "-c", PROGRAM, paint.server.grpc_url, paint.server.http_url)
+    assert ended.stdout == "2 red\n2 red\n", ended.stderr
+    assert "[server] extra" in environment.run("closeup", "serve").stderr
+    assert list(tmp_path.glob("env/lib/*/site-packages/closeup/py.typed"))
+
+
+def test_the_wheel_builds_and_serves_on_this_environment_s_dependencies(
+    wheel, paint_config, tmp_path
+):
+    environment = Environment(tmp_path)
+    environment.install("--no-deps", wheel)
+    # A folder named in a .pth file isn't searched for more of them, so the checkout stays unseen.
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    environment.assert_predicts("--config", paint_config)
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_server_extra(request, paint_config, tmp_path, source):
+    environment = Environment(tmp_path)
+    environment.install(f"closeup[server] @ {source_of(request, source)}")
+    environment.assert_predicts("--config", paint_config)
