@@ -7,11 +7,15 @@ DEVICE ?= cpu
 EXTRAS := server,openvino,bench,eval,dev
 PHOTOS ?= build/demo
 MINUTES ?= 15
+IMAGE ?= closeup
+COMPOSE = docker compose --file docker/compose.yaml \
+	$(if $(filter gpu,$(DEVICE)),--file docker/compose.gpu.yaml)
 DEMO_PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo-photos demo bench soak test lint format repository test-install test-upstream constraints clean
+.PHONY: setup demo-photos demo bench soak test lint format repository image up down verify-gpu \
+	test-install test-container-versions test-upstream constraints clean
 
 setup: .venv/installed
 
@@ -60,11 +64,37 @@ format: setup
 	$(BIN)/ruff check --fix .
 
 repository: setup
-	$(BIN)/closeup build --device $(DEVICE) $(if $(CONFIG),--config "$(CONFIG)") --out build/repository
+	$(BIN)/closeup build --device $(DEVICE) $(if $(CONFIG),--config "$(CONFIG)") \
+		--engine-cache /var/cache/closeup --out build/repository
+
+image: repository
+	docker build --file docker/Dockerfile --tag "$(IMAGE)" .
+
+up:
+	$(if $(CONFIG),CLOSEUP_PROJECT="$$(cd "$$(dirname "$(CONFIG)")" && pwd)" \
+		CLOSEUP_CONFIG="$$(basename "$(CONFIG)")") \
+		$(COMPOSE) up --build --force-recreate --wait closeup
+
+down:
+	$(COMPOSE) down
+
+verify-gpu: $(BIN)/perf_analyzer demo-photos
+	$(BIN)/python tests/verify_gpu.py "$(PHOTOS)" $(if $(CONFIG),--config "$(CONFIG)") \
+		$(if $(URL),--url "$(URL)")
 
 # Installs the wheel, and the last commit by its git URL, into new environments.
 test-install: setup
 	$(BIN)/pytest tests/served/test_install.py -m 'install or not install'
+
+# The suite on the versions in NVIDIA's container. PYTHON_3_12 names the interpreter.
+test-container-versions:
+	$(or $(PYTHON_3_12),python3.12) -m venv .venv-container
+	grep -vE '^(nvidia-[^p]|onnxruntime)' constraints.txt > .venv-container/constraints.txt
+	.venv-container/bin/python -m pip install --no-compile --editable '.[$(EXTRAS)]' \
+		--constraint .venv-container/constraints.txt 'nvidia-dali-cuda130==2.2.*' 'onnxruntime-gpu==1.28.*'
+	.venv-container/bin/python -m closeup_server.bench.install
+	.venv-container/bin/python tests/support/tools.py
+	.venv-container/bin/pytest --numprocesses=2 --dist=loadfile
 
 # Serves timm models, and holds our own graphs to timm and transformers. PyTorch takes over 5 GB.
 test-upstream:
@@ -81,4 +111,4 @@ constraints:
 	rm -r .venv-constraints
 
 clean:
-	rm -rf .venv .venv-upstream build
+	rm -rf .venv .venv-* build

@@ -1,15 +1,37 @@
-# Serves a built repository from NVIDIA's container, with the native DALI and ONNX Runtime backends.
-# Untested: it has not been built, or run on a GPU. docs/deployment.md has the commands.
+# Untested: no stage of this file has been built. docs/deployment.md has the commands.
 ARG TRITON_RELEASE=26.08
-FROM nvcr.io/nvidia/tritonserver:${TRITON_RELEASE}-py3
 
-COPY build/repository/requirements.txt /tmp/requirements.txt
-RUN python3 -m pip install --no-cache-dir --requirement /tmp/requirements.txt
+# Runs `closeup build`, for compose.yaml. It needs no GPU.
+FROM python:3.12-slim-bookworm AS builder
+COPY . /closeup
+RUN pip install --no-cache-dir --constraint /closeup/constraints.txt '/closeup[server]' \
+    && install --directory --owner=1000 /repository /cache
+ENV XDG_CACHE_HOME=/cache
+USER 1000
+WORKDIR /project
+ENTRYPOINT ["closeup", "build"]
 
-COPY build/repository /models
-ENV ORT_DISABLE_TELEMETRY=1
-
+# NVIDIA's Triton, with its native DALI and ONNX Runtime backends, under Closeup's supervisor.
+FROM nvcr.io/nvidia/tritonserver:${TRITON_RELEASE}-py3 AS server
+COPY model_repository/requirements.txt constraints.txt /opt/closeup/
+RUN python3 -m pip install --no-cache-dir --requirement /opt/closeup/requirements.txt \
+    --constraint /opt/closeup/constraints.txt \
+    && install --directory --owner=1000 /var/cache/closeup
+COPY server/closeup_runtime /opt/closeup/closeup_runtime
+ENV PYTHONPATH=/opt/closeup ORT_DISABLE_TELEMETRY=1 HOME=/tmp
+# The image's own user, triton-server.
+USER 1000
 EXPOSE 8000 8001 8002
-# The CUDA pool's default is 64 MB, and a decoded 12 MP photo is 36 MB. 1 GB is a starting value.
-CMD ["tritonserver", "--model-repository=/models", "--disable-auto-complete-config", \
-     "--cuda-memory-pool-byte-size=0:1073741824"]
+# TensorRT's first start builds its engines.
+HEALTHCHECK --interval=5s --start-period=30m \
+    CMD ["python3", "-m", "closeup_runtime.supervisor.health"]
+# NVIDIA's script sets CUDA up and then becomes the supervisor, so SIGTERM drains.
+# Arguments of `docker run` are Triton's flags, in place of CMD.
+ENTRYPOINT ["/opt/nvidia/nvidia_entrypoint.sh", "python3", "-m", "closeup_runtime.supervisor", \
+    "tritonserver", "--disable-auto-complete-config", "--http-max-input-size=100663296", \
+    "--cuda-memory-pool-byte-size=0:1073741824"]
+CMD ["--model-repository=/models"]
+
+# The same with `make repository`'s result inside, for Kubernetes.
+FROM server AS bundle
+COPY build/repository /models

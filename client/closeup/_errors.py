@@ -37,6 +37,11 @@ class LastingError(UnavailableError):
     """No retry within this call would help: its time is up, or TLS has failed."""
 
 
+def is_between_versions(message: str) -> bool:
+    """Triton calls a model unknown while it loads or unloads it, as a stopping replica does."""
+    return "has no available versions" in message or "is not at ready state" in message
+
+
 def missing_extra(error: ModuleNotFoundError, extra: str, otherwise: str = "") -> CloseupError:
     return CloseupError(
         f"This needs the [{extra}] extra, and {error.name} is not installed. "

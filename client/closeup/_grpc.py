@@ -16,6 +16,7 @@ from closeup._errors import (
     LastingError,
     ServerError,
     UnavailableError,
+    is_between_versions,
 )
 
 _TLS_FAILURE = re.compile(r"handshake failed|certificate|peer name|hostname verif", re.IGNORECASE)
@@ -90,6 +91,8 @@ class GrpcTransport:
         self._triton.close()
 
     def _translate(self, status: str | None, message: str) -> CloseupError:
+        if is_between_versions(message):
+            return UnavailableError(message)
         match status:
             case "StatusCode.INVALID_ARGUMENT":
                 return InvalidRequestError(message)

@@ -14,6 +14,7 @@ from closeup._errors import (
     LastingError,
     ServerError,
     UnavailableError,
+    is_between_versions,
 )
 
 # Those that gRPC counts as UNAVAILABLE. Proxies give all but 503.
@@ -70,7 +71,7 @@ class HttpTransport:
         if error.debug_details() is not None or "empty response" in message:
             # A proxy's own page.
             message = f"{self._address} answered with the HTTP status {status}."
-        if status in _UNAVAILABLE:
+        if status in _UNAVAILABLE or is_between_versions(message):
             return UnavailableError(message)
         if status in ("400", "413") and "unknown model" not in message:
             return InvalidRequestError(message)

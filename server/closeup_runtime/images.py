@@ -8,11 +8,17 @@ import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from closeup_runtime import uploads
 from closeup_runtime.errors import RequestError, StageError
 from closeup_runtime.settings import Limits
+
+try:
+    import pi_heif
+    from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+except ModuleNotFoundError as error:
+    remedy = "Triton's Python needs the packages of the repository's requirements.txt"
+    raise ModuleNotFoundError(f"{error}. {remedy}: pillow and pi-heif") from None
 
 # Pillow's names. Its other readers stay away from uploads: one of them runs Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
@@ -48,8 +54,6 @@ class Reader:
     """A process needs only one, which sets Pillow up for it."""
 
     def __init__(self, limits: Limits) -> None:
-        import pi_heif
-
         self._limits = limits
         # Opening a GIF can allocate its whole frame, before admission has counted it.
         self._openers = threading.Semaphore(4)

@@ -30,5 +30,9 @@ class PublicModel(ABC):
         for request in requests:
             self._reception.submit(triton.Request(request))
 
+    def is_ready(self) -> bool:
+        """The container's Triton asks this for its readiness routes. The embedded one doesn't."""
+        return self._reception.is_open
+
     def finalize(self) -> None:
         self._reception.close()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -27,14 +28,19 @@ Positive = Annotated[int, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0.01, allow_inf_nan=False)]
 Deviation = Annotated[float, Field(gt=0, le=1)]
 Threshold = Annotated[float, Field(ge=LOWEST_SCORE, le=1)]
-Precision = Literal["fp32", "int8", "bf16"]
-Accelerator = Literal["openvino"]
+Precision = Literal["fp32", "fp16", "int8", "bf16"]
 Fit = Literal["stretch", "pad", "center_crop"]
 # OpenCV's name for its resize, then Pillow's names for its own.
 Interpolation = Literal["linear", "nearest", "bilinear", "bicubic", "lanczos"]
 Output = Literal["softmax", "sigmoid", "probabilities", "features"]
 
 _ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+# "openvino", "tensorrt", or ONNX Runtime's name for another execution provider.
+Accelerator = Annotated[
+    str,
+    Field(pattern=r"^\w+$"),
+    AfterValidator(lambda name: name.lower().removesuffix("executionprovider")),
+]
 
 
 def _one_for_all(count: int) -> BeforeValidator:
@@ -68,6 +74,8 @@ class DetectorConfig(_Table):
     class_min_score: dict[str, Threshold] = {}
     nms_iou: Fraction = 0.45
     padding: Annotated[Literal["least", "full"] | None, _ANY_CASE] = None
+    precision: Annotated[Literal["fp32", "fp16"], _ANY_CASE] = "fp32"
+    accelerator: Accelerator | None = None
 
 
 class ClassifierConfig(_Table):
@@ -90,7 +98,7 @@ class ClassifierConfig(_Table):
     min_score: Fraction | None = None
     precision: Annotated[Precision, _ANY_CASE] = "fp32"
     calibration: str | None = None
-    accelerator: Annotated[Accelerator | None, _ANY_CASE] = None
+    accelerator: Accelerator | None = None
 
     @field_validator("region")
     @classmethod

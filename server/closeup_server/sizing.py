@@ -31,6 +31,8 @@ class Sizing:
     requests_waiting: int
     megapixels_in_flight: int
     crops_in_flight: int
+    gpus: tuple[int, ...] = ()  # Empty for all.
+    engine_cache: str = "/tmp"  # For TensorRT, on the server.
 
 
 def size_for(device: Device, cores: int) -> Sizing:

@@ -1,5 +1,6 @@
 import pytest
 
+from closeup_server import commands
 from support import cascades
 
 
@@ -30,3 +31,13 @@ def patient(tmp_path_factory):
     config_file.write_text('normalise_in = "dali"' + config_file.read_text())
     with cascades.serve(cascades.build(config_file, cascades.PATIENT)) as served:
         yield served
+
+
+@pytest.fixture(scope="module")
+def default_server():
+    with pytest.MonkeyPatch.context() as patch:
+        # Timing two forms of the classifier takes seconds, and test_trained.py covers it.
+        patch.setattr("closeup_server.builder.tuning.fastest", lambda network, _stage: network)
+        patch.setattr(commands, "usable_cores", lambda: 1)
+        with commands.embedded_server(None) as server:
+            yield server

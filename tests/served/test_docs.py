@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from closeup._cli import arguments
-from closeup_server import commands
 from support import photos, proxy, tools
 
 ROOT = Path(__file__).parents[2]
@@ -26,23 +25,16 @@ def snippets(language, containing=""):
 
 
 @pytest.fixture(scope="module")
-def addresses(tmp_path_factory):
+def addresses(default_server, tmp_path_factory):
     """What the docs write, and what stands in for it here."""
-    with pytest.MonkeyPatch.context() as patch:
-        # Timing two forms of the classifier takes seconds, and test_trained.py covers it.
-        patch.setattr("closeup_server.builder.tuning.fastest", lambda network, _stage: network)
-        patch.setattr(commands, "usable_cores", lambda: 1)
-        with (
-            commands.embedded_server(None) as server,
-            proxy.nginx(tmp_path_factory.mktemp("nginx"), [server]) as front,
-        ):
-            yield {
-                "localhost:8000": server.http_url.removeprefix("http://"),
-                "localhost:8001": server.grpc_url.removeprefix("grpc://"),
-                "https://vision.example.com/closeup": front.http_url,
-                "company-ca.pem": str(front.options["ca_file"]),
-                "Bearer TOKEN": proxy.HEADERS["Authorization"],
-            }
+    with proxy.nginx(tmp_path_factory.mktemp("nginx"), [default_server]) as front:
+        yield {
+            "localhost:8000": default_server.http_url.removeprefix("http://"),
+            "localhost:8001": default_server.grpc_url.removeprefix("grpc://"),
+            "https://vision.example.com/closeup": front.http_url,
+            "company-ca.pem": str(front.options["ca_file"]),
+            "Bearer TOKEN": proxy.HEADERS["Authorization"],
+        }
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from google.protobuf import text_format
-from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+from tritonclient.grpc.model_config_pb2 import ModelInstanceGroup
 
 from closeup import CloseupError
 from closeup._cli import run
@@ -19,23 +18,7 @@ from closeup_server.errors import BuildError
 from closeup_server.sizing import size_for
 from support import cascades, mounts, networks
 from support.checks import at_once
-
-# How the native backend loads dali.py: in a new process, by path.
-SERIALISE = """
-import importlib.util, sys
-from nvidia.dali._utils.autoserialize import invoke_autoserialize
-spec = importlib.util.spec_from_file_location("definition", sys.argv[1])
-module = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(module)
-invoke_autoserialize(module, sys.argv[2])
-"""
-
-
-def configs_in(root):
-    return {
-        path.parent.name: text_format.Parse(path.read_text(), ModelConfig())
-        for path in root.glob("*/config.pbtxt")
-    }
+from support.native_rules import configs_in
 
 
 def contents(root):
@@ -90,17 +73,6 @@ def test_the_gpu_build_differs_only_in_placement_and_sizes(default):
         assert (list(each.input), list(each.output)) == (list(twin.input), list(twin.output))
         placed = [ModelInstanceGroup.Kind.Name(group.kind) for group in each.instance_group]
         assert placed == ([kinds[each.backend]] if each.backend else [])
-
-
-@pytest.mark.parametrize(
-    ("model", "on_the_gpu"), [("closeup_preprocess", b"mixed"), ("closeup_crop_imagenet", b"gpu")]
-)
-def test_the_gpu_pipelines_serialise_without_a_gpu(default, tmp_path, model, on_the_gpu):
-    for device in ("cpu", "gpu"):
-        graph, definition = tmp_path / "graph", default / device / model / "1/dali.py"
-        subprocess.run([sys.executable, "-B", "-c", SERIALISE, definition, graph], check=True)
-        # A protobuf string comes after its length.
-        assert (bytes([len(on_the_gpu)]) + on_the_gpu in graph.read_bytes()) == (device == "gpu")
 
 
 def test_the_graphs_are_valid_onnx(default):

@@ -118,8 +118,7 @@ def test_rounding_keeps_each_kernel_s_sum(values):
         ('precision = "int8"\ncalibration = "gone"', "calibration: there is no folder .*gone"),
         ('precision = "int8"\ncalibration = "."', "calibration: There are no image files"),
         ('precision = "bf16"', 'needs accelerator = "openvino"'),
-        ('precision = "int4"', "precision: .*'fp32', 'int8' or 'bf16'"),
-        ('accelerator = "cuda"', "accelerator: .*'openvino'"),
+        ('precision = "int4"', "precision: .*'fp32', 'fp16', 'int8' or 'bf16'"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, keys, message):

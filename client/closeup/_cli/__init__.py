@@ -49,11 +49,14 @@ def run(argv: Sequence[str]) -> int:
             from closeup._cli.bench import bench
 
             bench(args)
-        elif args.verb == "build":
-            server_commands().build(args.config, args.device, args.out)
+            return 0
+        commands = server_commands()
+        if args.verb == "build":
+            hardware = commands.Hardware(args.device, args.gpus, args.engine_cache)
+            commands.build(args.config, hardware, args.out, args.shared)
         else:
             ports = (args.http_port, args.grpc_port, args.metrics_port)
-            server_commands().serve(args.config, args.host, ports)
+            commands.serve(args.config, commands.Hardware(args.device, args.gpus), args.host, ports)
     except KeyboardInterrupt:
         return 0 if args.verb == "serve" else 128 + signal.SIGINT
     except BrokenPipeError:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from closeup._cli import predict_arguments
-from closeup._cli.values import address, count, levels, port
+from closeup._cli.values import address, count, indices, levels, port
 
 _EXAMPLES = {
     "predict": [
@@ -28,7 +28,11 @@ _EXAMPLES = {
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
     args = parser.parse_args(argv)
+    if getattr(args, "gpus", ()) and args.device != "gpu":
+        parser.error("--gpus needs --device gpu")
     if args.verb == "predict":
+        if args.url and args.device != "cpu":
+            parser.error("--device doesn't change the server at --url")
         predict_arguments.settle(parser, args)
     if args.verb not in ("predict", "bench"):
         return args
@@ -93,11 +97,13 @@ def _parser() -> ArgumentParser:
 
 def _predict(verb: ArgumentParser) -> ArgumentParser:
     predict_arguments.add(verb)
+    _add_device(verb)
     _add_server(verb, any_model=True)
     return verb
 
 
 def _serve(verb: ArgumentParser) -> ArgumentParser:
+    _add_device(verb)
     verb.add_argument(
         "--host",
         type=address,
@@ -118,7 +124,16 @@ def _serve(verb: ArgumentParser) -> ArgumentParser:
 
 def _build(verb: ArgumentParser) -> ArgumentParser:
     verb.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write it")
-    verb.add_argument("--device", choices=("cpu", "gpu"), default="cpu", help="default cpu")
+    verb.add_argument(
+        "--shared", action="store_true", help="add the cascade to a repository with other models"
+    )
+    _add_device(verb)
+    verb.add_argument(
+        "--engine-cache",
+        default="/tmp",
+        metavar="DIR",
+        help="a folder on the server for TensorRT's engines; default %(default)s",
+    )
     return verb
 
 
@@ -182,6 +197,15 @@ def _init(verb: ArgumentParser) -> None:
 
 def _add_photos(verb: ArgumentParser) -> None:
     verb.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a photo or a folder")
+
+
+def _add_device(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--device", choices=("cpu", "gpu"), default="cpu", help="default cpu; gpu is untested"
+    )
+    verb.add_argument(
+        "--gpus", type=indices, default=(), metavar="LIST", help="as 0,2; default all"
+    )
 
 
 def _add_server(verb: ArgumentParser, any_model: bool) -> None:

@@ -15,7 +15,11 @@ def reached(args: Namespace) -> Iterator[tuple[str, str]]:
     if args.url is not None:
         yield args.url, args.model or "closeup"
         return
-    with server_commands().embedded_server(args.config) as embedded:
+    commands = server_commands()
+    hardware = (
+        commands.Hardware(args.device, args.gpus) if "device" in args else commands.Hardware()
+    )
+    with commands.embedded_server(args.config, hardware) as embedded:
         yield embedded.grpc_url, embedded.model
 
 

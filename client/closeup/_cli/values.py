@@ -37,3 +37,10 @@ def header(text: str) -> tuple[str, str]:
     if not colon:
         raise argparse.ArgumentTypeError("a header is written 'NAME: VALUE'")
     return name.strip(), value.strip()
+
+
+def indices(text: str) -> tuple[int, ...]:
+    parts = [each.strip() for each in text.split(",")]
+    if not all(each.isdecimal() and len(each) < 4 for each in parts):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers such as 0,2")
+    return tuple(sorted(set(map(int, parts))))

@@ -1,7 +1,6 @@
 """Triton's process, and those of its Python models."""
 
 import ctypes
-import math
 import os
 import re
 import signal
@@ -18,6 +17,7 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 # Triton's own default is to wait 30 for other people's models.
 _EXIT_SECONDS = 35
+_USUAL_STALL_SECONDS = 15
 _INSTANCE = re.compile(r"(\w+)_\d+_\d+")
 
 
@@ -53,7 +53,7 @@ class TritonProcess:
         self._stopped_since: dict[int, float] = {}
         # This is surer than a stall, but a profiler stops a process too.
         stalls = (each.settings["limits"]["stall_seconds"] for each in target.cascades)
-        self._most_stopped_seconds = max(stalls, default=math.inf) / 2
+        self._most_stopped_seconds = max(stalls, default=_USUAL_STALL_SECONDS) / 2
 
     def find_models(self) -> None:
         """Once they have all loaded."""

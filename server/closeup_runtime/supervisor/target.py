@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import secrets
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+
+_CLOSED_APIS = "shared-memory,model-repository,logging,trace"
 
 
 class SupervisorError(Exception):
@@ -66,20 +69,26 @@ class Target:
         parser.add_argument("--metrics-port", type=int, default=8002)
         flags, _ = parser.parse_known_args(command[1:])
 
-        cascades = [x for each in flags.model_repository or [] for x in _cascades_in(each)]
-        if not cascades:
+        repositories = flags.model_repository or []
+        cascades = [x for each in repositories for x in _cascades_in(each)]
+        if not any(x for each in repositories for x in each.glob("*/config.pbtxt")):
             raise SupervisorError(
-                "There is no cascade in --model-repository. "
+                "There is no model in --model-repository. "
                 "Give it a folder that `closeup build` wrote."
             )
         if flags.model_control_mode == "explicit" and "*" not in flags.load_model:
             cascades = [each for each in cascades if each.name in flags.load_model]
+        has_fixed_models = flags.model_control_mode == "none"
+        # Triton can't turn these APIs off, only ask for a key. Nobody is given this one.
+        closed = f"{_CLOSED_APIS}:closed={secrets.token_hex(16)}"
+        closing_flags = [f"--http-restricted-api={closed}", f"--grpc-restricted-protocol={closed}"]
+        is_left_to_us = has_fixed_models and not any("-restricted-" in each for each in command)
         return cls(
-            list(command),
+            [*command, *closing_flags * is_left_to_us],
             cascades,
             Endpoint(flags.http_address, flags.http_port),
             Endpoint(flags.metrics_address or flags.http_address, flags.metrics_port),
-            has_fixed_models=flags.model_control_mode == "none",
+            has_fixed_models,
         )
 
 
@@ -88,8 +97,9 @@ def _cascades_in(repository: Path) -> list[Cascade]:
     for path in sorted(repository.glob("*/1/cascade.json")):
         try:
             cascade = Cascade(repository, json.loads(path.read_bytes()))
-            if cascade.name == path.parents[1].name:
+            # An older build has no name here and no metrics, so only its processes are watched.
+            if cascade.settings.get("name") == path.parents[1].name:
                 cascades.append(cascade)
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (OSError, ValueError, AttributeError) as error:
             raise SupervisorError(f"{path} can't be read. Build the repository again.") from error
     return cascades

@@ -14,8 +14,8 @@ class BatchModel(ABC):
     """One instance of a model. One failure fails its whole batch, as it does natively."""
 
     def initialize(self, args: dict[str, str]) -> None:
-        if args["model_instance_kind"] != "CPU":
-            raise ValueError("the embedded server runs on the CPU only")
+        is_on_gpu = args["model_instance_kind"] == "GPU"
+        self.gpu = int(args["model_instance_device_id"]) if is_on_gpu else None
         self.config = json.loads(args["model_config"])
         self._is_warm = False
         self.load(Path(pb_utils.get_model_dir()))

@@ -19,6 +19,7 @@ class TritonPythonModel(BatchModel):
             version_folder / self.config["default_model_filename"],
             self.config["max_batch_size"],
             self.integer_parameter("num_threads", 1),
+            self.gpu,
         )
 
     def run(self, requests: list[Any]) -> list[Any]:

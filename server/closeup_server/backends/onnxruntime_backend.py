@@ -9,6 +9,7 @@ import numpy as np
 import triton_python_backend_utils as pb_utils
 
 from closeup_runtime.tensors import Array
+from closeup_server.backends import providers
 from closeup_server.backends.batch_model import BatchModel, input_of_each
 from closeup_server.engines.session import Session, Signature
 
@@ -18,7 +19,7 @@ class TritonPythonModel(BatchModel):
         config = self.config
         path = version_folder / (config["default_model_filename"] or "model.onnx")
         threads = self.integer_parameter("intra_op_thread_count", 0)
-        self.session = open_session(path, threads, config)
+        self.session = open_session(path, threads, config, self.gpu)
         self.inputs = {each["name"]: BatchBuffer() for each in config["input"]}
         self.outputs = [each["name"] for each in config["output"]]
         if len(self.inputs) != len(self.session.inputs):
@@ -55,14 +56,14 @@ class BatchBuffer:
         return np.concatenate(parts, out=self._memory[: math.prod(shape)].reshape(shape))
 
 
-def open_session(path: Path, threads: int, config: dict[str, Any]) -> Session:
+def open_session(path: Path, threads: int, config: dict[str, Any], gpu: int | None) -> Session:
     """Imports only the runtime that is asked for: each takes memory in every instance."""
     accelerators = config["optimization"].get("execution_accelerators", {})
     match accelerators.get("cpu_execution_accelerator", []):
         case []:
             from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
 
-            return OnnxRuntimeSession(path, threads)
+            return OnnxRuntimeSession(path, threads, providers.for_model(config, gpu))
         case [{"name": "openvino"}]:
             from closeup_server.engines.open_vino import OpenVinoSession
 

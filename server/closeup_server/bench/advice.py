@@ -30,6 +30,8 @@ def advise(limit: Stage | None, stages: list[Stage], cpu: Features) -> list[str]
     for stage in stages:
         if stage.role == "classifier" and not stage.on_gpu:
             lines += (f"{stage.model}: {each}" for each in _faster_settings(stage, cpu))
+    if limit and limit.on_gpu and limit.role in ("detector", "classifier"):
+        lines.append('On a GPU, try precision = "fp16" and accelerator = "tensorrt" for it.')
     return lines
 
 

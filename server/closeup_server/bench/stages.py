@@ -1,5 +1,6 @@
 """The cascade's inner models, and what Triton's statistics say of each during a measurement."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -41,9 +42,12 @@ class Cascade:
         if not cascade:
             raise CloseupError(f"The model {model} is not a Closeup cascade.")
         self.ensembles = [cascade, *self._classifiers(model)]
-        roles: list[Role] = ["preprocess", "detector", "dispatch"]
-        roles += ["crop", "classifier"] * (len(self.ensembles) - 1)
-        steps = (x for each in self.ensembles for x in self._config(each).ensemble_scheduling.step)
+        first, *others = (self._config(each).ensemble_scheduling.step for each in self.ensembles)
+        # With TensorRT the detector is two models.
+        detectors: list[Role] = ["detector"] * (len(first) - 2)
+        roles: list[Role] = ["preprocess", *detectors, "dispatch"]
+        roles += ["crop", "classifier"] * len(others)
+        steps = itertools.chain(first, *others)
         self.stages = [
             self._stage(x.model_name, role) for x, role in zip(steps, roles, strict=True)
         ]

@@ -19,7 +19,6 @@ from closeup_server.errors import ConfigError
 from closeup_server.exports import export
 from closeup_server.graphs import resnet
 from closeup_server.graphs.graph import Normalisation
-from closeup_server.sizing import Device
 
 Activation = Literal["Softmax", "Sigmoid"]
 _MULTI_LABEL_MIN_SCORE = 0.5
@@ -48,9 +47,9 @@ class ClassifierPlan:
 
 
 def make(
-    table: str, config: ClassifierConfig, detector: DetectorPlan, folder: Path, device: Device
+    table: str, config: ClassifierConfig, detector: DetectorPlan, folder: Path
 ) -> ClassifierPlan:
-    run_as = execution.settle(table, config, folder, device)
+    run_as = execution.settle(table, config, folder)
     route = _route(table, config, detector)
     source = _source(table, config, folder)
     activation, is_multi_label = _activation(table, config, source)

@@ -10,9 +10,10 @@ from tritonclient.grpc import model_config_pb2 as schema
 
 from closeup_runtime.admission import Capacity
 from closeup_server import folders
+from closeup_server.builder import scheduling
 from closeup_server.builder.execution import Execution
 from closeup_server.graphs.graph import Network
-from closeup_server.sizing import Device, Sizing, Stage
+from closeup_server.sizing import Sizing, Stage
 
 _SOURCE_CASCADE = "closeup"
 _SOURCE_CLASSIFIER = "_imagenet"
@@ -34,8 +35,9 @@ def read(source: str) -> Any:
 
 
 class Configs:
-    def __init__(self, cascade: str, sizing: Sizing) -> None:
+    def __init__(self, cascade: str, build: str, sizing: Sizing) -> None:
         self._cascade = cascade
+        self._build = build
         self._sizing = sizing
 
     def front_door(self) -> Model:
@@ -49,8 +51,19 @@ class Configs:
         _set(model, crops_in_flight=self._sizing.crops_in_flight)
         return model
 
-    def cascade(self) -> Model:
-        return self._clone("closeup_cascade")
+    def cascade(self, has_network_apart: bool) -> Model:
+        model = self._clone("closeup_cascade")
+        if has_network_apart:
+            steps = model.config.ensemble_scheduling.step
+            steps[1].input_map["TENSOR"] = "network_output"
+            network = schema.ModelEnsembling.Step(
+                model_name=self._rename("closeup_network"),
+                model_version=-1,
+                input_map={"TENSOR": "tensor"},
+                output_map={"OUTPUT": "network_output"},
+            )
+            steps.insert(1, network)
+        return model
 
     def given_boxes(self) -> Model:
         return self._clone("closeup_given_boxes")
@@ -58,15 +71,23 @@ class Configs:
     def preprocess(self, detector: Network) -> Model:
         return self._dali(self._clone("closeup_preprocess"), self._sizing.preprocess, detector)
 
-    def detector(self, detector: Network) -> Model:
+    def network(self, network: Network, execution: Execution) -> Model:
+        """The detector's network, where it is a model of its own."""
+        model = self._clone("closeup_detector")
+        model.config.name = self._rename("closeup_network")
+        del model.config.output[:]
+        model.config.output.add(name="OUTPUT", data_type=schema.TYPE_FP32, dims=network.output_dims)
+        return self._onnx(model, self._sizing.detector, network, execution)
+
+    def detector(self, detector: Network, execution: Execution) -> Model:
         model = self._clone("closeup_detector")
         _declare_slots(model, detector)
-        return self._onnx(model, self._sizing.detector, detector)
+        return self._onnx(model, self._sizing.detector, detector, execution)
 
-    def dispatch(self, detector: Network) -> Model:
+    def dispatch(self, detector: list[Network]) -> Model:
         model, sizing = self._clone("closeup_dispatch"), self._sizing
-        _declare_slots(model, detector)
-        _declare_tensor(model, detector)
+        _declare_tensor(model, detector[0])
+        _declare_slots(model, detector[-1])
         model.config.instance_group[0].count = sizing.dispatchers
         _set(
             model,
@@ -86,16 +107,11 @@ class Configs:
     def classifier(self, name: str, classifier: Network, execution: Execution) -> Model:
         model = self._clone("closeup_classifier_imagenet", name)
         _resize(model, "SCORES", classifier.output_dims)
-        if execution.accelerator:
-            accelerators = model.config.optimization.execution_accelerators
-            accelerators.cpu_execution_accelerator.add(name=execution.accelerator)
         stage = self._sizing.classifier
-        if execution.precision != "fp32":
+        if execution.precision in ("int8", "bf16"):
             # A batch takes half the time, so what each one costs around the network counts double.
             stage = replace(stage, max_batch_size=min(2 * stage.max_batch_size, 16))
-            # For our backend and for `closeup bench`. The native backend has no such setting.
-            _set(model, precision=execution.precision)
-        return self._onnx(model, stage, classifier)
+        return self._onnx(model, stage, classifier, execution)
 
     def _public(self, source: str) -> Model:
         model = self._clone(source)
@@ -114,14 +130,16 @@ class Configs:
         return self._cascade + role.replace(_SOURCE_CLASSIFIER, f"_{classifier}")
 
     def _dali(self, model: Model, stage: Stage, network: Network) -> Model:
-        _schedule(model, stage, stage.max_batch_size, self._sizing.device)
         _declare_tensor(model, network)
+        scheduling.schedule(model.config, stage, stage.max_batch_size, self._sizing)
         _set(model, num_threads=stage.threads)
         return model
 
-    def _onnx(self, model: Model, stage: Stage, network: Network) -> Model:
-        _schedule(model, stage, stage.max_batch_size if network.batches else 1, self._sizing.device)
+    def _onnx(self, model: Model, stage: Stage, network: Network, execution: Execution) -> Model:
         _declare_tensor(model, network)
+        max_batch_size = stage.max_batch_size if network.batches else 1
+        scheduling.schedule(model.config, stage, max_batch_size, self._sizing)
+        scheduling.accelerate(model.config, execution, self._sizing, self._build)
         _set(model, intra_op_thread_count=stage.threads)
         if self._sizing.device == "gpu":
             # Heuristic. The default, an exhaustive search, stalls at every new batch size.
@@ -129,28 +147,20 @@ class Configs:
         return model
 
 
-def _schedule(model: Model, stage: Stage, max_batch_size: int, device: Device) -> None:
-    config = model.config
-    config.max_batch_size = config.model_warmup[0].batch_size = max_batch_size
-    config.dynamic_batching.max_queue_delay_microseconds = stage.queue_delay_us
-    (group,) = config.instance_group
-    group.kind = group.KIND_GPU if device == "gpu" else group.KIND_CPU
-    group.count = stage.instances
-
-
 def _declare_tensor(model: Model, network: Network) -> None:
     """Gives TENSOR the type and dims of the graph's input. A warm-up takes the largest size."""
     tensor = network.model.graph.input[0].type.tensor_type
     is_folded = tensor.elem_type == TensorProto.UINT8
     data_type = schema.TYPE_UINT8 if is_folded else schema.TYPE_FP32
+    dims = [dim.dim_value or -1 for dim in tensor.shape.dim[1:]]
     for declared in _declarations(model, "TENSOR"):
         declared.data_type = data_type
-        declared.dims[:] = [dim.dim_value or -1 for dim in tensor.shape.dim[1:]]
+        declared.dims[:] = dims
     for sample in model.config.model_warmup:
         if "TENSOR" in sample.inputs:
             sample.inputs["TENSOR"].data_type = data_type
-            size = network.size_hw
-            sample.inputs["TENSOR"].dims[:] = (*size, 3) if is_folded else (3, *size)
+            sides = iter(network.size_hw)
+            sample.inputs["TENSOR"].dims[:] = [next(sides) if dim < 0 else dim for dim in dims]
 
 
 def _declare_slots(model: Model, detector: Network) -> None:

@@ -10,6 +10,7 @@ from closeup import _coco as coco
 from closeup_runtime.errors import suggestion
 from closeup_server import catalogue, detectors, labels
 from closeup_server.builder import model_files
+from closeup_server.builder.execution import Execution
 from closeup_server.catalogue.downloads import fetch
 from closeup_server.config import DetectorConfig
 from closeup_server.detectors import recognition
@@ -45,11 +46,14 @@ class DetectorPlan:
     class_min_scores: dict[int, float]
     nms_iou: float
     trims_padding: bool
+    execution: Execution
 
 
 def make(
     config: DetectorConfig, folder: Path, allow_fallback: bool, trims_padding: bool
 ) -> DetectorPlan:
+    if trims_padding and config.accelerator == "tensorrt":
+        raise ConfigError('detector.padding = "least" can\'t go with TensorRT. Remove one of them.')
     name = config.model if config.model is not None else catalogue.DEFAULT_DETECTOR
     if name.lower() in catalogue.DETECTORS:
         source = _from_catalogue(name.lower(), config, allow_fallback)
@@ -71,6 +75,7 @@ def make(
         },
         nms_iou=config.nms_iou,
         trims_padding=trims_padding,
+        execution=Execution(config.precision, config.accelerator),
     )
 
 

@@ -1,4 +1,4 @@
-"""A classifier's precision and accelerator: which go together, and what each needs."""
+"""A network's precision and accelerator: which go together, and what each needs."""
 
 import importlib.util
 import logging
@@ -9,13 +9,21 @@ import pooch
 
 from closeup import CloseupError
 from closeup._cli.files import find_photos, spread
+from closeup_runtime.errors import suggestion
 from closeup_server import cpu, folders
-from closeup_server.config import Accelerator, ClassifierConfig, Precision
+from closeup_server.config import ClassifierConfig, Precision
 from closeup_server.errors import ConfigError
 from closeup_server.sizing import Device
 
 # Bounds the time that a build takes. Ranges settle long before this.
 MOST_CALIBRATION_PHOTOS = 200
+_DEVICES: dict[str, Device] = {
+    "int8": "cpu",
+    "bf16": "cpu",
+    "openvino": "cpu",
+    "fp16": "gpu",
+    "tensorrt": "gpu",
+}
 
 log = logging.getLogger(__name__)
 
@@ -32,16 +40,41 @@ class Photos:
 @dataclass(frozen=True)
 class Execution:
     precision: Precision = "fp32"
-    accelerator: Accelerator | None = None
+    accelerator: str | None = None
     calibration: Photos | None = None  # For INT8, and only for it.
+
+    def check(self, table: str, device: Device, is_embedded: bool) -> None:
+        for key, value in (("precision", self.precision), ("accelerator", self.accelerator)):
+            if value and _DEVICES.get(value, device) != device:
+                remedy = "Remove it for" if device == "gpu" else "Remove it, or pass"
+                raise ConfigError(
+                    f'{table}.{key} = "{value}" is for a {_DEVICES[value].upper()}. '
+                    f"{remedy} --device gpu."
+                )
+        if self.provider and not is_embedded:
+            raise ConfigError(
+                f'{table}.accelerator is "{self.provider}", but a built repository takes only '
+                '"openvino" or "tensorrt". Other execution providers are for `closeup serve`.'
+            )
+
+    @property
+    def provider(self) -> str | None:
+        """An accelerator that the native backend doesn't know."""
+        return None if self.accelerator in ("openvino", "tensorrt") else self.accelerator
 
     def lacking_here(self, table: str) -> str | None:
         """Why this machine can't serve it, if it can't."""
-        if self.accelerator and not importlib.util.find_spec("openvino"):
+        if self.accelerator == "openvino" and not importlib.util.find_spec("openvino"):
             return (
                 f'{table}.accelerator is "openvino", which is not installed. '
                 "Install Closeup with its [openvino] extra."
             )
+        if self.provider:
+            from closeup_server.engines import onnx_runtime
+
+            if self.provider not in (installed := onnx_runtime.providers()):
+                hint = suggestion(self.provider, ["openvino", *installed])
+                return f'{table}.accelerator is "{self.provider}", which is not installed; {hint}.'
         if self.precision == "bf16" and not cpu.features().bf16:
             return (
                 f'{table}.precision is "bf16", but this CPU has neither AVX-512 BF16 nor AMX. '
@@ -50,12 +83,9 @@ class Execution:
         return None
 
 
-def settle(table: str, config: ClassifierConfig, folder: Path, device: Device) -> Execution:
+def settle(table: str, config: ClassifierConfig, folder: Path) -> Execution:
     precision, accelerator = config.precision, config.accelerator
-    if device != "cpu" and (accelerator or precision != "fp32"):
-        key, value = ("accelerator", accelerator) if accelerator else ("precision", precision)
-        raise ConfigError(f'{table}.{key} = "{value}" is for a CPU. Remove it for --device gpu.')
-    if precision == "bf16" and not accelerator:
+    if precision == "bf16" and accelerator != "openvino":
         raise ConfigError(f'{table}.precision = "bf16" needs accelerator = "openvino".')
     if precision != "int8":
         if config.calibration is not None:

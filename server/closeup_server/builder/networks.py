@@ -1,17 +1,27 @@
 """The two kinds of ONNX graph that Triton serves."""
 
+import logging
+
 from closeup_server import labels
 from closeup_server.builder.classifier_plan import ClassifierPlan
 from closeup_server.builder.detector_plan import DetectorPlan
+from closeup_server.builder.execution import Execution
 from closeup_server.detectors.family import Family
 from closeup_server.errors import BuildError
 from closeup_server.exports import adapt
-from closeup_server.graphs import nms
-from closeup_server.graphs.graph import Graph, Network
+from closeup_server.graphs import fp16, nms
+from closeup_server.graphs.graph import Graph, Network, nodes_in
+
+_QUANTISING = {"QuantizeLinear", "DynamicQuantizeLinear"}
+
+log = logging.getLogger(__name__)
 
 
-def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> Network:
-    """The network, its family's box decoding, and NMS."""
+def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> list[Network]:
+    """The network, its family's box decoding, and NMS: in one graph, or for TensorRT in two.
+
+    TensorRT would choose FP16 for the boxes too, and has no profile for what NMS gives.
+    """
     network, family = plan.source.load(), plan.source.family
     # Only a stand-in for a catalogue file can fail these two here.
     if not family.fits(network):
@@ -26,12 +36,35 @@ def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> Netwo
     size_step = family.size_step if plan.trims_padding and _shrinks(network, family) else None
     folded = family.normalisation if folds_normalisation else None
     graph = Graph(network.size_hw, folded, any_size=size_step is not None)
-    found = family.decode(graph, graph.run(network), network)
+    output, first = graph.run(in_its_precision(network, plan.execution, "detector")), []
+    if plan.execution.accelerator == "tensorrt":
+        graph.output("OUTPUT", output, network.output_dims)
+        first.append(Network(graph.model, network.size_hw, network.output_dims, network.batches))
+        graph = Graph.after(network)
+        output = graph.input
+    found = family.decode(graph, output, network)
     if isinstance(found, nms.Detections):
         nms.add_outputs_without_nms(graph, found, slots)
     else:
         nms.add_outputs(graph, found, classes, network.size_hw, plan.nms_iou, slots)
-    return Network(graph.model, network.size_hw, (slots, 4), network.batches, size_step)
+    return [*first, Network(graph.model, network.size_hw, (slots, 4), network.batches, size_step)]
+
+
+def in_its_precision(network: Network, execution: Execution, table: str) -> Network:
+    operators = {node.op_type for node in nodes_in(network.model.graph)}
+    if execution.precision == "fp16" and operators & _QUANTISING:
+        raise BuildError(f'{table} is quantised already. Remove precision = "fp16".')
+    if execution.accelerator != "tensorrt":
+        return fp16.convert(network) if execution.precision == "fp16" else network
+    if "NonMaxSuppression" in operators:
+        raise BuildError(f"{table} has its own NMS. For TensorRT, export it without.")
+    gives_pixels = table == "detector" and (network.samples > min(network.size_hw) / 2).any()
+    if gives_pixels and execution.precision == "fp16":
+        log.warning(
+            "This detector's file decodes its own boxes, and TensorRT may do that in FP16, which "
+            "moves a box by up to half a pixel of its input. Without TensorRT it stays in FP32."
+        )
+    return network
 
 
 def _shrinks(network: Network, family: Family) -> bool:

@@ -11,7 +11,7 @@ from closeup_runtime.settings import Limits
 from closeup_server.builder import classifier_plan, detector_plan
 from closeup_server.builder.classifier_plan import ClassifierPlan
 from closeup_server.builder.detector_plan import DetectorPlan
-from closeup_server.builder.execution import Photos
+from closeup_server.builder.execution import Execution, Photos
 from closeup_server.config import Config
 from closeup_server.exports import export
 from closeup_server.sizing import Device
@@ -28,6 +28,12 @@ class Plan:
     # What closeup.toml changes in the sizing.
     capacity: dict[str, int]
 
+    @property
+    def executions(self) -> dict[str, Execution]:
+        """By their tables in closeup.toml."""
+        classifiers = {f"classifiers.{x}": each.execution for x, each in self.classifiers.items()}
+        return {"detector": self.detector.execution, **classifiers}
+
     def digest(self) -> str:
         """Of the weights and the settings, wherever the files lie and whichever the device."""
         parts = [self.name, self.detector, self.classifiers, self.limits.objects]
@@ -37,13 +43,13 @@ class Plan:
 def make(config: Config, folder: Path, device: Device, *, allow_fallback: bool) -> Plan:
     """Downloads what is missing. Paths in the configuration are relative to `folder`."""
     # Without padding only photos of one shape share a batch, and scores move a little. That pays
-    # once a lower precision has made the detector a large share of the time.
-    is_exact = all(each.precision == "fp32" for each in config.classifiers.values())
+    # on a CPU, once a lower precision has made the detector a large share of the time.
+    is_exact = all(each.precision in ("fp32", "fp16") for each in config.classifiers.values())
     padding = config.detector.padding or ("full" if is_exact else "least")
     normalise_in = config.normalise_in or ("network" if device == "cpu" else "dali")
     detector = detector_plan.make(config.detector, folder, allow_fallback, padding == "least")
     classifiers = {
-        name: classifier_plan.make(f"classifiers.{name}", each, detector, folder, device)
+        name: classifier_plan.make(f"classifiers.{name}", each, detector, folder)
         for name, each in config.classifiers.items()
     }
     given = config.limits.model_dump(exclude_none=True)

@@ -10,8 +10,10 @@ from closeup_runtime.settings import ClassifierSettings, Settings
 from closeup_server import folders
 from closeup_server.builder import networks, pipelines, tuning
 from closeup_server.builder.configs import Configs, Model
+from closeup_server.builder.execution import Execution
 from closeup_server.builder.pipelines import Pipeline
 from closeup_server.builder.plan import Plan
+from closeup_server.errors import BuildError
 from closeup_server.exports import adapt
 from closeup_server.graphs.graph import Network
 from closeup_server.sizing import Sizing
@@ -26,23 +28,27 @@ class _Writer:
     def __init__(self, plan: Plan, sizing: Sizing, root: Path) -> None:
         self._plan = plan
         self._sizing = replace(sizing, **plan.capacity)  # type: ignore[arg-type]
-        self._configs = Configs(plan.name, self._sizing)
+        self._build = plan.digest()[:8]
+        self._configs = Configs(plan.name, self._build, self._sizing)
         self._written: list[str] = []
         self._root = root
 
     def write(self) -> None:
         plan, configs = self._plan, self._configs
         detector = networks.detector(plan.detector, plan.folds_normalisation, plan.limits.objects)
-        self._dali(configs.preprocess(detector), pipelines.preprocess(plan, detector))
-        self._onnx(configs.detector(detector), detector)
-        classifiers = {name: self._classifier(name, detector) for name in plan.classifiers}
+        first, last, execution = detector[0], detector[-1], plan.detector.execution
+        self._dali(configs.preprocess(first), pipelines.preprocess(plan, first))
+        if first is not last:
+            self._onnx(configs.network(first, execution), first)
+        self._onnx(configs.detector(last, execution if first is last else Execution()), last)
+        classifiers = {name: self._classifier(name, last) for name in plan.classifiers}
         python_models = [self._python(configs.dispatch(detector))]
-        self._ensemble(configs.cascade())
+        self._ensemble(configs.cascade(has_network_apart=first is not last))
         self._ensemble(configs.given_boxes())
 
         settings = Settings(
             name=plan.name,
-            build=plan.digest()[:8],
+            build=self._build,
             inner_models=list(self._written),
             labels=plan.detector.labels,
             class_ids=plan.detector.class_ids,
@@ -71,6 +77,7 @@ class _Writer:
             network = calibration.to_int8(self._plan, name, detector, network)
         elif self._sizing.device == "cpu" and not plan.execution.accelerator:
             network = tuning.fastest(network, self._sizing.classifier)
+        network = networks.in_its_precision(network, plan.execution, f"classifiers.{name}")
         network = networks.classifier(plan, network, folds)
         self._dali(self._configs.crop(name, network), pipelines.crop(plan, network, folds))
         self._onnx(self._configs.classifier(name, network, plan.execution), network)
@@ -81,7 +88,15 @@ class _Writer:
         )
 
     def _dali(self, model: Model, pipeline: Pipeline) -> None:
-        pipeline.write(self._folder(model), self._sizing.device)
+        definition = pipeline.write(self._folder(model), self._sizing.device)
+        if self._sizing.device == "gpu":
+            # Nothing else runs these graphs before they reach a GPU.
+            from closeup_server.engines import dali
+
+            try:
+                dali.serialize(definition)
+            except ValueError as error:
+                raise BuildError(f"In {pipeline.source}, {error}.") from error
 
     def _onnx(self, model: Model, network: Network) -> None:
         onnx.save(network.model, self._folder(model) / "model.onnx")

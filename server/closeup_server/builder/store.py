@@ -42,6 +42,30 @@ def build(plan: Plan, sizing: Sizing, out: Path) -> None:
                 replaced.rename(out)
 
 
+def build_among_others(plan: Plan, sizing: Sizing, out: Path) -> None:
+    """Replaces this cascade's own folders in `out`, and touches no other."""
+    out = out.resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    # Triton passes over a hidden folder.
+    with _staged(plan, sizing, out) as staged, _locked(out):
+        for file in [each for each in staged.iterdir() if each.is_file()]:
+            file.rename(staged / plan.name / file.name)
+        files = _recorded(out / plan.name, "files") or _recorded(out, "files")
+        ours = {name.partition("/")[0] for name in files if "/" in name} - {"", ".", ".."}
+        ours = ours if f"{plan.name}/1/cascade.json" in files else set()
+        for model in staged.iterdir():
+            if model.name not in ours and os.path.lexists(out / model.name):
+                raise BuildError(
+                    f"{out} has a model {model.name} already, which is not this cascade's. "
+                    "Give the cascade another name."
+                )
+        for name in ours:
+            if (out / name).exists():
+                (out / name).rename(staged.with_name(f"replaced-{name}"))
+        for model in list(staged.iterdir()):
+            model.rename(out / model.name)
+
+
 def cached(plan: Plan, sizing: Sizing) -> Path:
     """The repository for this plan, built only if the cache doesn't hold it, or it is damaged."""
     builds = folders.cache() / "builds"
@@ -144,5 +168,6 @@ def _check_replaceable(out: Path) -> None:
         is_content = path.is_symlink() or not path.is_dir()
         if is_content and name not in ours and "__pycache__" not in name:
             raise BuildError(
-                f"{out} holds {name}, which is not Closeup's. Give --out a new or empty folder."
+                f"{out} holds {name}, which is not this build's. Give --out a new or empty "
+                "folder, or pass --shared to add the cascade to it."
             )

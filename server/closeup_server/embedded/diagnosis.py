@@ -24,6 +24,8 @@ def explain(log: str) -> str:
     if found := _FAILED_WARM_UP.search(log) or _FAILED_MODEL.search(log):
         if package := _MISSING_PACKAGE.search(found[2]):
             remedy = f"Reinstall Closeup with its [server] extra, which brings {package[1]}."
+        elif "ExecutionProvider" in found[2]:
+            remedy = "Install what it needs, or change --device or that network's accelerator."
         else:
             remedy = "Check that model's file and settings, and that memory has not run out."
         return f"The model {found[1]} failed to load: {_first_sentence(found[2])}\n{remedy}"

@@ -1,7 +1,6 @@
 """The folder, command line and environment that Triton's wheel starts from."""
 
 import os
-import secrets
 import shutil
 import sys
 import tempfile
@@ -12,8 +11,8 @@ from closeup_server import folders
 from closeup_server.embedded import host
 from closeup_server.embedded.ports import Ports
 from closeup_server.errors import StartError
+from closeup_server.sizing import Device
 
-_CLOSED_APIS = "shared-memory,model-repository,logging,trace"
 # By default glibc gives each large buffer back at once, and the next photo faults every page in
 # again: that took two fifths of a 12 MP photo's time outside the networks. Only its main arena
 # keeps buffers so large.
@@ -72,8 +71,6 @@ def _scratch_folder() -> str:
 
 
 def command(workspace: Path, ports: Ports, address: str) -> list[str]:
-    # Triton can't turn these APIs off, only ask for a key. Nobody is given this one.
-    closed = f"{_CLOSED_APIS}:closed={secrets.token_hex(16)}"
     return [
         str(host.triton_folder() / "bin/tritonserver"),
         f"--model-repository={workspace / 'models'}",
@@ -83,14 +80,12 @@ def command(workspace: Path, ports: Ports, address: str) -> list[str]:
         # A failed load ends the server at once, rather than after unloading the rest.
         "--exit-timeout-secs=0",
         "--allow-gpu-metrics=false",
-        f"--http-restricted-api={closed}",
-        f"--grpc-restricted-protocol={closed}",
         *(f"--{name}-address={address}" for name in ports._fields),
         *(f"--{name}-port={port}" for name, port in ports._asdict().items()),
     ]
 
 
-def environment() -> dict[str, str]:
+def environment(device: Device) -> dict[str, str]:
     libraries = host.triton_folder().parents[1] / "nvidia_pytriton.libs"
     return {
         **_REUSE_MEMORY,
@@ -100,7 +95,7 @@ def environment() -> dict[str, str]:
         "PATH": _prepend("PATH", Path(sys.executable).parent),
         "PYTHONPATH": _python_path(),
         # Triton would reserve memory on every GPU that it sees.
-        "CUDA_VISIBLE_DEVICES": "",
+        **({"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}),
         # NumPy does no heavy work here, and would start a thread for each core in each process.
         "OPENBLAS_NUM_THREADS": "1",
     }

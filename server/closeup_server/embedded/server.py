@@ -13,6 +13,7 @@ from closeup_server import folders
 from closeup_server.embedded import diagnosis, guardian, host, launch
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.errors import StartError
+from closeup_server.sizing import Device
 
 log = logging.getLogger(__name__)
 
@@ -21,18 +22,23 @@ class EmbeddedServer:
     """A context manager. Inside it, the model `model` is warm and answers at both URLs."""
 
     def __init__(
-        self, repository: Path, model: str, ports: Ports | None = None, address: str = LOOPBACK
+        self,
+        repository: Path,
+        model: str,
+        ports: Ports | None = None,
+        address: str = LOOPBACK,
+        device: Device = "cpu",
     ) -> None:
         host.check_platform()
         self.ports = claim(ports or Ports(), address)
         self.grpc_url = f"grpc://{address}:{self.ports.grpc}"
         self.http_url = f"http://{address}:{self.ports.http}"
         self.metrics_url = f"http://{address}:{self.ports.metrics}/metrics"
-        self.model = model
+        self.model, self.device = model, device
         self._repository, self._address = repository, address
 
     def __enter__(self) -> Self:
-        environment = launch.environment()
+        environment = launch.environment(self.device)
         self._workspace = launch.make_workspace(self._repository)
         self.log_path = self._workspace / guardian.LOG
         # Kept open, so that it can still be read once the guardian has removed the workspace.

@@ -12,6 +12,7 @@ from nvidia.dali import Pipeline
 from nvidia.dali._utils.autoserialize import invoke_autoserialize
 
 from closeup_runtime.tensors import Array
+from closeup_server.engines import dali_graph
 
 # A pipeline holds on to several buffers as large as its largest sample. That pays for a 12 MP
 # photo, but a 48 MP one would leave over a gigabyte behind.
@@ -19,10 +20,13 @@ _MOST_BYTES_KEPT = 40 << 20
 
 
 class DaliPipeline:
-    def __init__(self, definition: Path, max_batch_size: int, threads: int) -> None:
-        self._serialized = _serialize(definition)
+    def __init__(
+        self, definition: Path, max_batch_size: int, threads: int, gpu: int | None = None
+    ) -> None:
+        self._serialized = serialize(definition)
         self._max_batch_size = max_batch_size
         self._threads = threads
+        self._gpu = gpu
         self._pipeline = self._build()
 
     def run(self, inputs: Mapping[str, list[Array]]) -> list[list[Array]]:
@@ -35,7 +39,7 @@ class DaliPipeline:
             # A pipeline that has failed can't run again.
             self._pipeline = self._build()
             raise
-        views = [[np.asarray(sample) for sample in output] for output in outputs]
+        views = [[np.asarray(sample) for sample in each.as_cpu()] for each in outputs]
         taken = sum(sample.nbytes for samples in inputs.values() for sample in samples)
         if max(taken, *(sample.nbytes for sample in views[0])) > _MOST_BYTES_KEPT:
             # The views keep their own memory alive.
@@ -48,6 +52,7 @@ class DaliPipeline:
             self._serialized,
             batch_size=self._max_batch_size,
             num_threads=self._threads,
+            device_id=self._gpu,
             # The native backend's executor, whatever the definition asks for.
             exec_dynamic=False,
             exec_async=False,
@@ -56,13 +61,16 @@ class DaliPipeline:
         )
 
 
-def _serialize(definition: Path) -> bytes:
+def serialize(definition: Path) -> bytes:
     """The one @autoserialize function, called with no arguments."""
     spec = importlib.util.spec_from_file_location("pipeline_definition", definition)
     if spec is None or spec.loader is None:
         raise ValueError(f"default_model_filename must name a Python file, not {definition.name}")
     module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    # Not through the loader, which would leave bytecode in the repository.
+    exec(compile(definition.read_bytes(), definition, "exec"), vars(module))
     with tempfile.NamedTemporaryFile() as file:
         invoke_autoserialize(module, file.name)
-        return file.read()
+        serialized = file.read()
+    dali_graph.check(serialized)
+    return serialized

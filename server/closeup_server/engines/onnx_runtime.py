@@ -1,6 +1,6 @@
 """An ONNX graph in ONNX Runtime."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,49 @@ from closeup_server.engines.session import Signature
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
 
+def providers() -> dict[str, str]:
+    """The installed execution providers, by the names that closeup.toml has for them."""
+    installed = onnxruntime.get_available_providers()
+    return {each.lower().removesuffix("executionprovider"): each for each in installed}
+
+
 class OnnxRuntimeSession:
-    def __init__(self, model: Path | bytes, threads: int) -> None:
+    def __init__(
+        self,
+        model: Path | bytes,
+        threads: int,
+        wanted: Mapping[str, Mapping[str, str]] | None = None,
+    ) -> None:
+        """`wanted` has the options of each execution provider, in order. Without it, the CPU."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         # An idle thread that spins takes a core from the other stages.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(
-            model, options, providers=["CPUExecutionProvider"]
-        )
+        chosen = {providers()[name]: dict(each) for name, each in (wanted or {"cpu": {}}).items()}
+        if wanted:
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        if "CUDAExecutionProvider" in chosen:
+            # From the packages of the [cuda] extra.
+            onnxruntime.preload_dlls()
+        self._session = onnxruntime.InferenceSession(model, options, providers=list(chosen.items()))
+        if wanted:
+            _refuse_a_silent_fallback(self._session, list(chosen))
         self.inputs = _signature(self._session.get_inputs())
         self.outputs = _signature(self._session.get_outputs())
 
     def run(self, outputs: Sequence[str], feeds: Tensors) -> list[Array]:
         results: list[Array] = self._session.run(outputs, feeds)
         return results
+
+
+def _refuse_a_silent_fallback(session: Any, wanted: list[str]) -> None:
+    """ONNX Runtime takes the CPU when a provider can't start, takes no node, or fails later."""
+    session.disable_fallback()
+    for provider in wanted:
+        if provider not in session.get_providers():
+            raise RuntimeError(f"{provider} can't start; its device or its libraries are missing")
+    if wanted[0] not in {each.ep_name for each in session.get_provider_graph_assignment_info()}:
+        raise RuntimeError(f"{wanted[0]} would run no part of this network")
 
 
 def _signature(tensors: list[Any]) -> Signature:

@@ -83,6 +83,15 @@ class Graph:
         )
         self.image = self._normalise(folded) if folded else self.input
 
+    @classmethod
+    def after(cls, network: Network) -> "Graph":
+        """A graph whose TENSOR is that network's output."""
+        graph = cls(network.size_hw)
+        shape: list[int | str] = [BATCH, *network.output_dims]
+        tensor = helper.make_tensor_value_info(cls.input, TensorProto.FLOAT, shape)
+        graph.model.graph.input[0].CopyFrom(tensor)
+        return graph
+
     def op(self, op_type: str, *inputs: Operand, **attributes: Any) -> str:
         """Adds a node and returns its output's name."""
         return self._node(op_type, inputs, [self._name(op_type)], attributes)[0]

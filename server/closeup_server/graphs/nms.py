@@ -44,7 +44,10 @@ def add_outputs(
     ranked = max(min(found.count, MAX_CANDIDATES), slots + 1)
     if found.count < ranked or graph.any_size:
         pads = _padding(graph, scores, found.count, max(found.count, ranked))
-        boxes, scores, class_ids = (graph.op("Pad", x, pads) for x in (boxes, scores, class_ids))
+        # CUDA pads no integers.
+        tensors = (boxes, scores, graph.cast(class_ids))
+        boxes, scores, class_ids = (graph.op("Pad", each, pads) for each in tensors)
+        class_ids = graph.op("Cast", class_ids, to=TensorProto.INT64)
     scores, order = graph.top_k(graph.op("Flatten", scores), ranked)
     boxes = _take_boxes(graph, boxes, order)
     class_ids = graph.op("GatherElements", graph.op("Flatten", class_ids), order, axis=1)

@@ -1,0 +1,43 @@
+# Builds a repository from your closeup.toml, and serves it on the CPU. Add compose.gpu.yaml for a
+# GPU. `make up` fills the variables in. Untested: it has been validated, but never run.
+name: closeup
+
+services:
+  build:
+    build: {context: .., dockerfile: docker/Dockerfile, target: builder}
+    platform: linux/amd64
+    command: ["--config=${CLOSEUP_CONFIG:-closeup.toml}", --out=/repository/models]
+    environment:
+      CLOSEUP_MODELS: /catalogue
+      HF_ENDPOINT:
+    volumes:
+      # closeup.toml, with the ONNX and label files that it names.
+      - {type: bind, source: "${CLOSEUP_PROJECT:-../examples/default}", target: /project, read_only: true}
+      - {type: bind, source: "${CLOSEUP_MODELS:-../examples/default}", target: /catalogue, read_only: true}
+      - repository:/repository
+      - downloads:/cache
+
+  closeup:
+    build: {context: .., dockerfile: docker/Dockerfile, target: server}
+    command: [--model-repository=/repository/models]
+    depends_on:
+      build: {condition: service_completed_successfully}
+    volumes:
+      - repository:/repository:ro
+      - engines:/var/cache/closeup
+    # Triton has no authentication. nginx.conf is for serving a network.
+    ports:
+      - ${CLOSEUP_HOST:-127.0.0.1}:${CLOSEUP_HTTP_PORT:-8000}:8000
+      - ${CLOSEUP_HOST:-127.0.0.1}:${CLOSEUP_GRPC_PORT:-8001}:8001
+      - ${CLOSEUP_HOST:-127.0.0.1}:${CLOSEUP_METRICS_PORT:-8002}:8002
+    shm_size: 4gb
+    # A drain takes at most request_seconds, and then Triton has 35 to stop.
+    stop_grace_period: 160s
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    restart: unless-stopped
+
+volumes:
+  repository:
+  downloads:
+  engines:

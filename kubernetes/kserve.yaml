@@ -1,0 +1,36 @@
+# In place of the other files, on a cluster with KServe. It exposes one port, here HTTP.
+# Its own Triton runtime has neither Pillow nor the supervisor, so this is a custom container.
+apiVersion: serving.kserve.io/v1beta1
+kind: InferenceService
+metadata:
+  name: closeup
+spec:
+  predictor:
+    minReplicas: 1
+    maxReplicas: 8
+    # Knative's. With KServe's plain deployments, remove these two.
+    scaleMetric: concurrency
+    scaleTarget: 16
+    terminationGracePeriodSeconds: 170
+    containers:
+      - name: kserve-container
+        image: registry.example.com/closeup:1
+        ports:
+          - {containerPort: 8000, protocol: TCP}
+        resources:
+          requests: {cpu: "4", memory: 12Gi}
+          limits: {cpu: "4", memory: 12Gi, nvidia.com/gpu: 1}
+        securityContext:
+          runAsNonRoot: true
+          allowPrivilegeEscalation: false
+        readinessProbe:
+          exec:
+            command: [python3, -m, closeup_runtime.supervisor.health]
+          timeoutSeconds: 5
+          periodSeconds: 2
+          failureThreshold: 1
+        volumeMounts:
+          - {name: shm, mountPath: /dev/shm}
+    volumes:
+      - name: shm
+        emptyDir: {medium: Memory, sizeLimit: 4Gi}
