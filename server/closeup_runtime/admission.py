@@ -70,9 +70,6 @@ class Admission:
         self._pixels = Gate(pixels)
         # The slots alone bound photos up to this size, so they needn't wait behind large ones.
         self._small = pixels / capacity.requests_in_flight
-        # A small tensor beside a huge one splits the free shared memory, and the next huge one
-        # makes Triton take as much again, for good. So these run with no company at all.
-        self._huge = pixels / 2
 
     def take_place(self, upload_bytes: int) -> ExitStack:
         """Among the running and waiting requests, until the result is closed."""
@@ -90,6 +87,6 @@ class Admission:
             if pixels > self._small:
                 turn.enter_context(self._large.taken(pixels))
                 turn.enter_context(self._pixels.passed(pixels, check))
-            turn.enter_context(self._slots.passed(math.inf if pixels > self._huge else 1, check))
+            turn.enter_context(self._slots.passed(1, check))
             check()
             yield

@@ -1,5 +1,7 @@
 """One photo's way through the public model."""
 
+import functools
+
 import numpy as np
 
 from closeup_runtime import document, images, parameters
@@ -9,6 +11,10 @@ from closeup_runtime.images import Photo
 from closeup_runtime.parameters import Options
 from closeup_runtime.reception import Services
 from closeup_runtime.tensors import Array, text_tensor
+
+# As pixels, a photo can't break DALI's batch. But they take shared memory, which Triton never
+# gives back, so a larger one goes that way only on its last attempt.
+_MOST_PIXELS_RESENT = 16_000_000
 
 
 class FrontDoor:
@@ -44,6 +50,13 @@ class FrontDoor:
                 services.metrics.fallbacks.increment(1)
                 photo = self._reader.decode(upload)
 
+        @functools.cache
+        def examine() -> None:
+            if upload.pixels <= _MOST_PIXELS_RESENT:
+                decode_here()
+            elif photo is upload:
+                self._reader.load(upload)
+
         def send() -> Array:
             encoded = np.frombuffer(photo.file, np.uint8)[np.newaxis]
             return services.infer(ensemble, {"ENCODED": encoded, **sent}, "RESULT")
@@ -51,7 +64,7 @@ class FrontDoor:
         if not upload.suits_dali:
             decode_here()
         return services.isolation.run(
-            lambda: services.attempt(call, photo.pixels, send), examine=decode_here
+            lambda: services.attempt(call, photo.pixels, send), examine, prepare_last=decode_here
         )
 
     def _check_crops(self, options: Options, photo: Photo) -> None:

@@ -94,15 +94,23 @@ class Reader:
             raise RequestError("image_too_large", cause)
         return Photo(file, (width, height), suits_dali)
 
-    def decode(self, photo: Photo) -> Photo:
-        """The fallback: Pillow's upright pixels, in a file that DALI is sure to read as it is."""
+    def load(self, photo: Photo) -> Image.Image:
+        """Raises if the file is at fault."""
         try:
-            image: Image.Image = Image.open(io.BytesIO(photo.file), formats=_FORMATS)
+            image = Image.open(io.BytesIO(photo.file), formats=_FORMATS)
             # OpenJPEG would fill in what is missing with black.
             if image.format == "JPEG2000" and _lacks_its_end(photo.file):
                 raise EOFError
             image.load()
-            turn = _UPRIGHT.get(_orientation(image))
+        except Exception as error:
+            raise _damaged(error, photo.file) from error
+        return image
+
+    def decode(self, photo: Photo) -> Photo:
+        """The fallback: Pillow's upright pixels, in a file that DALI is sure to read as it is."""
+        image = self.load(photo)
+        turn = _UPRIGHT.get(_orientation(image))
+        try:
             image = _as_rgb(image)
         except Exception as error:
             raise _damaged(error, photo.file) from error

@@ -28,7 +28,10 @@ class Isolation:
         self._wary_until = 0.0
 
     def run(
-        self, attempt: Callable[[], Result], examine: Callable[[], None] = lambda: None
+        self,
+        attempt: Callable[[], Result],
+        examine: Callable[[], None] = lambda: None,
+        prepare_last: Callable[[], None] = lambda: None,
     ) -> Result:
         """Tries at most three times. A StageError from here is this request's own.
 
@@ -48,6 +51,7 @@ class Isolation:
             return self._shared(attempt)
         except StageError:
             self._wary_until = time.monotonic() + _WARY_SECONDS
+        prepare_last()
         self._on_retry()
         # Holding the entrance keeps newcomers from overtaking this wait for ever.
         with _opened(self._entrance) as lock_entrance, _opened(self._room) as lock_room:

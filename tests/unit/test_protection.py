@@ -2,18 +2,25 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from closeup_runtime.admission import Admission, Capacity
 from closeup_runtime.errors import RequestError, StageError
+from closeup_runtime.front_door import FrontDoor
 from closeup_runtime.gate import Gate
 from closeup_runtime.isolation import Isolation
+from closeup_runtime.reception import Services
+from closeup_runtime.settings import Limits, Settings
 from closeup_runtime.supervisor.target import Cascade
 from closeup_runtime.supervisor.watchdog import Samples, Watchdog
 from closeup_server.embedded import guardian
+from support import photos
 
 
 def test_the_last_attempt_runs_alone_among_both_public_models(tmp_path):
@@ -116,3 +123,22 @@ def test_the_log_is_rotated_under_its_writer(tmp_path):
             guardian.rotate(tmp_path / "triton.log", most_bytes=10)
     texts = [path.read_text() for path in sorted(tmp_path.iterdir())]
     assert texts == ["third\n", "first\nsecond\n"]
+
+
+@pytest.mark.parametrize(("side", "sent"), [(64, "JPP"), (4100, "JJP")])
+def test_what_the_front_door_sends_on_each_attempt(tmp_path, side, sent):
+    """J is the JPEG, and P its pixels."""
+    kinds = []
+
+    def infer(_model, inputs, _output):
+        kinds.append("P" if inputs["ENCODED"][0, 0] == ord("P") else "J")
+        raise StageError
+
+    settings = Settings("c", "0", [], ["a"], None, 0.3, {}, {}, Limits())
+    admission, isolation = Admission(Capacity(12, 64, 50)), Isolation(tmp_path, "c", lambda: None)
+    services = Services(settings, infer, admission, isolation, Mock(), lambda: None)
+    image = np.array(photos.encode(Image.new("L", (side, side)), "JPEG"), object)
+    call = Mock(ticket="t", request=Mock(parameters={}, inputs={"IMAGE": image}))
+    with pytest.raises(StageError):
+        FrontDoor(services, "cascade", "given_boxes")(call)
+    assert "".join(kinds) == sent
