@@ -80,7 +80,7 @@ down:
 
 verify-gpu: $(BIN)/perf_analyzer demo-photos
 	$(BIN)/python tests/verify_gpu.py "$(PHOTOS)" $(if $(CONFIG),--config "$(CONFIG)") \
-		$(if $(URL),--url "$(URL)")
+		$(if $(URL),--url "$(URL)") $(if $(HTTP_URL),--http-url "$(HTTP_URL)")
 
 # Installs the wheel, and the last commit by its git URL, into new environments.
 test-install: setup
@@ -89,7 +89,7 @@ test-install: setup
 # The suite on the versions in NVIDIA's container. PYTHON_3_12 names the interpreter.
 test-container-versions:
 	$(or $(PYTHON_3_12),python3.12) -m venv .venv-container
-	grep -vE '^(nvidia-[^p]|onnxruntime)' constraints.txt > .venv-container/constraints.txt
+	grep -vE '^(nvidia-[^p]|onnxruntime|packaging|astunparse|gast|makefun|nvtx|optree|six|wrapt)' constraints.txt > .venv-container/constraints.txt
 	.venv-container/bin/python -m pip install --no-compile --editable '.[$(EXTRAS)]' \
 		--constraint .venv-container/constraints.txt 'nvidia-dali-cuda130==2.2.*' 'onnxruntime-gpu==1.28.*'
 	.venv-container/bin/python -m closeup_server.bench.install

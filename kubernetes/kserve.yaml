@@ -8,10 +8,11 @@ spec:
   predictor:
     minReplicas: 1
     maxReplicas: 8
-    # Knative's. With KServe's plain deployments, remove these two.
+    # Knative's. With KServe's plain deployments, remove these three, and set
+    # terminationGracePeriodSeconds: Knative refuses that key, and takes it from timeout.
     scaleMetric: concurrency
     scaleTarget: 16
-    terminationGracePeriodSeconds: 170
+    timeout: 170
     containers:
       - name: kserve-container
         image: registry.example.com/closeup:1

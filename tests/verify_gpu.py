@@ -35,7 +35,7 @@ class Report:
 
     def show(self):
         for name, status, _, log in self.rows:
-            if status or name in ("GPU", "check", "bench"):
+            if status or name in ("GPU", "end to end", "check", "bench"):
                 print(
                     f"\n--- {name}", *log.read_text(errors="replace").splitlines()[-40:], sep="\n"
                 )
@@ -94,7 +94,7 @@ def main():
     args = parser.parse_args()
     report = Report(ROOT / "build/verify-gpu")
     if args.url:
-        examine(report, args, args.url, args.http_url or args.url)
+        examine(report, args, args.url, args.http_url or "")
     else:
         in_a_container(report, args)
     return report.show()

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -58,7 +59,12 @@ class Connection:
             # The value may be a secret, so it is never quoted.
             if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
                 raise ValueError(f"The header {name!r} may hold only printable ASCII, on one line.")
+            if name.lower() == "transfer-encoding" or name.lower().endswith("-bin"):
+                raise ValueError(f"The header {name!r} belongs to the protocol.")
         if (self.ca_file or self.cert_file or self.key_file) and not self.address.uses_tls:
             raise ValueError("Certificates are for an address with https:// or grpcs://.")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs its cert_file.")
+        for file in filter(None, (self.ca_file, self.cert_file, self.key_file)):
+            if b"-----BEGIN" not in Path(file).read_bytes():
+                raise ValueError(f"{file} is not a PEM file.")

@@ -1,6 +1,7 @@
 """The client for asyncio. Its methods are `Client`'s, which describes them."""
 
 import asyncio
+import itertools
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
 from typing import Any, Self
@@ -59,16 +60,31 @@ class AsyncClient(BaseClient):
         core = self._core
         encoded = core.many_parameters(images, concurrency, parameters)
         pending: deque[asyncio.Task[Result | CloseupError]] = deque()
-        try:
-            async for image in _each(images):
+        source = _each(images)
+
+        async def take() -> bool:
+            async for image in source:
                 upload = await asyncio.to_thread(core.upload_or_error, image, rgb, jpeg_quality)
                 pending.append(asyncio.create_task(core.result_or_error(upload, encoded)))
-                while pending and (len(pending) == concurrency or pending[0].done()):
+                return True
+            return False
+
+        # A source may wait for an answer before it gives the next image.
+        taking = asyncio.create_task(take())
+        try:
+            while not taking.done() or (not taking.exception() and taking.result()):
+                if taking.done() and len(pending) < concurrency:
+                    taking = asyncio.create_task(take())
+                elif pending and (pending[0].done() or taking.done()):
                     yield await pending.popleft()
+                else:
+                    first = itertools.islice(pending, 1)
+                    await asyncio.wait([taking, *first], return_when=asyncio.FIRST_COMPLETED)
             while pending:
                 yield await pending.popleft()
+            taking.result()
         finally:
-            for each in pending:
+            for each in (taking, *pending):
                 each.cancel()
 
     async def classify(

@@ -106,7 +106,7 @@ def _encoded(parameters: Mapping[str, object]) -> dict[str, str]:
 
 def _encode(key: str, value: object) -> str:
     if not isinstance(value, Iterable) or isinstance(value, str):
-        return str(value)
+        return str(value).encode(errors="backslashreplace").decode()
     if key == "boxes":
         return json.dumps(list(value), default=_as_list)
     return json.dumps([str(name) for name in value])

@@ -81,8 +81,15 @@ class Client(BaseClient):
 
         def outcomes() -> Iterator[Result | CloseupError]:
             pending: deque[Future[Result | CloseupError]] = deque()
+            source, failure = iter(images), None
             try:
-                for image in images:
+                while True:
+                    try:
+                        image = next(source)
+                    except Exception as error:
+                        # The answers that are under way come first.
+                        failure = None if isinstance(error, StopIteration) else error
+                        break
                     upload = self._core.upload_or_error(image, rgb, jpeg_quality)
                     pending.append(self._loop.submit(self._core.result_or_error(upload, encoded)))
                     while pending and (len(pending) == concurrency or pending[0].done()):
@@ -91,6 +98,8 @@ class Client(BaseClient):
                 while pending:
                     yield pending[0].result()
                     pending.popleft()
+                if failure:
+                    raise failure
             finally:
                 for each in pending:
                     each.cancel()

@@ -74,7 +74,7 @@ class Core:
             return InvalidRequestError(str(error))
         except OSError as error:
             return InvalidRequestError(f"file_unreadable: {error.strerror or error}")
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             return InvalidRequestError(f"image_invalid: {error}")
 
     async def predict(self, upload: Upload, parameters: dict[str, str]) -> Result:
@@ -117,10 +117,10 @@ class Core:
             try:
                 await self._send(_calls.for_description(), seconds, retries=0)
                 return
-            except InvalidRequestError:
-                # A repository from before that parameter has answered.
-                return
-            except (UnavailableError, ServerError) as error:
+            except (InvalidRequestError, UnavailableError, ServerError) as error:
+                if error.code == "parameter_unknown":
+                    # A repository from before that parameter has answered.
+                    return
                 if loop.time() + _POLL_SECONDS > deadline:
                     message = f"{self._model} was not ready within {timeout:g} s. {error}"
                     raise UnavailableError(message) from None

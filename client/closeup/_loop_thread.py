@@ -16,22 +16,26 @@ Answer = TypeVar("Answer")
 class LoopThread:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._run, name="closeup", daemon=True)
+        # Made on first use, so that an unused client can be taken through a fork.
+        self._started: tuple[asyncio.AbstractEventLoop, threading.Thread, int] | None = None
         # Reentrant, because the garbage collector may call `stop` at any moment.
         self._lock = threading.RLock()
-        self._is_stopped, self._process = False, os.getpid()
-        self._thread.start()
+        self._is_stopped = False
 
     def submit(self, work: Coroutine[Any, Any, Answer]) -> Future[Answer]:
-        if os.getpid() != self._process:
+        try:
+            if self._started and self._started[2] != os.getpid():
+                raise CloseupError(
+                    "A used client doesn't survive a fork. Make one in each process."
+                )
+            with self._lock:
+                if self._is_stopped:
+                    raise closed()
+                self._started = self._started or self._start()
+                return asyncio.run_coroutine_threadsafe(work, self._started[0])
+        except CloseupError:
             work.close()
-            raise CloseupError("A client doesn't survive a fork. Make one in each process.")
-        with self._lock:
-            if self._is_stopped:
-                work.close()
-                raise closed()
-            return asyncio.run_coroutine_threadsafe(work, self._loop)
+            raise
 
     def run(self, work: Coroutine[Any, Any, Answer]) -> Answer:
         future = self.submit(work)
@@ -42,17 +46,24 @@ class LoopThread:
             future.cancel()
 
     def stop(self) -> None:
-        if os.getpid() != self._process:
+        if self._started and self._started[2] != os.getpid():
             return
         with self._lock:
-            if not self._is_stopped:
-                self._is_stopped = True
-                self._loop.call_soon_threadsafe(self._loop.stop)
-        if threading.current_thread() is not self._thread:
-            self._thread.join()
+            was_stopped, self._is_stopped = self._is_stopped, True
+        if self._started:
+            loop, thread, _ = self._started
+            if not was_stopped:
+                loop.call_soon_threadsafe(loop.stop)
+            if threading.current_thread() is not thread:
+                thread.join()
 
-    def _run(self) -> None:
-        loop = self._loop
+    def _start(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread, int]:
+        loop = asyncio.new_event_loop()
+        thread = threading.Thread(target=self._run, args=[loop], name="closeup", daemon=True)
+        thread.start()
+        return loop, thread, os.getpid()
+
+    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
         loop.run_forever()
         loop.run_until_complete(self._core.close())
         # Each of these ends now that the core is closed, and a thread waits for it.

@@ -10,7 +10,7 @@ import argparse
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -85,13 +85,19 @@ def main() -> None:
         parser.error(f"OpenCV can't open {args.source}")
     rate = capture.get(cv2.CAP_PROP_FPS) or 30
     size = [int(capture.get(x)) for x in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)]
-    writer = (
-        cv2.VideoWriter(args.out, cv2.VideoWriter.fourcc(*"mp4v"), rate, size) if args.out else None
-    )
+    writer = None
+    if args.out:
+        if Path(args.out).resolve() == Path(args.source).resolve():
+            parser.error("--out would overwrite the video")
+        writer = cv2.VideoWriter(args.out, cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
+        if not writer.isOpened():
+            parser.error(f"OpenCV can't write {args.out}")
     frames = newest_frames(capture, pace=1 / rate if Path(args.source).is_file() else 0)
     track, written = tracker(), 0
 
-    with Client(args.url) as client, closing(frames):
+    with Client(args.url) as client, closing(frames), ExitStack() as cleanup:
+        if writer:
+            cleanup.callback(writer.release)
         client.wait_until_ready()
         for number, frame in frames:
             tracked = track(client.predict(frame).to_supervision())
@@ -109,8 +115,6 @@ def main() -> None:
                 cv2.imshow("Closeup", frame)
                 if cv2.waitKey(1) == 27:
                     break
-    if writer:
-        writer.release()
 
 
 if __name__ == "__main__":

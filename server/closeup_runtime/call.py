@@ -57,8 +57,9 @@ class Call:
         with self._sender:
             if self._is_answered:
                 return False
-            self._is_answered = True
+            # If this raises, as when /dev/shm has no room for the result, an error may still fit.
             self.request.send(result)
+            self._is_answered = True
             return True
 
     def _reason_to_stop(self) -> tuple[str, str] | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from closeup_runtime import uploads
+from closeup_runtime import jpeg, uploads
 from closeup_runtime.errors import RequestError, StageError
 from closeup_runtime.settings import Limits
 
@@ -92,6 +92,8 @@ class Reader:
         if max(width, height) > _LONGEST_SIDE:
             cause = f"{width}x{height} has a side of over {_LONGEST_SIDE:,} pixels"
             raise RequestError("image_too_large", cause)
+        if image.format in ("JPEG", "MPO") and jpeg.has_too_many_scans(file):
+            raise RequestError("image_too_large", f"the JPEG has over {jpeg.MOST_SCANS} scans")
         return Photo(file, (width, height), suits_dali)
 
     def load(self, photo: Photo) -> Image.Image:
@@ -151,8 +153,11 @@ class _HeaderStream(io.BytesIO):
 def _suits_dali(image: ImageFile.ImageFile, file: bytes, header_length: int) -> bool:
     """Whether DALI gives Pillow's pixels, and the file's end is there, so no batch will break."""
     match image.format:
-        case "JPEG" | "MPO":
-            return _has_usual_orientation(image) and file.rfind(b"\xff\xd9", header_length) >= 0
+        case "JPEG":
+            return _has_usual_orientation(image) and file.rfind(jpeg.END, header_length) >= 0
+        case "MPO":
+            # Pillow has gone back to its start, and a thumbnail has an end too.
+            return _has_usual_orientation(image) and jpeg.END in jpeg.markers(file)
         case "PNG":
             # These may follow the pixels, so the header can't rule them out.
             turns = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
@@ -221,7 +226,7 @@ def _lacks_its_end(file: bytes) -> bool:
     if file.startswith(b"RIFF"):
         return int.from_bytes(file[4:8], "little") + 8 > len(file)
     if file.startswith((b"\xff\xd8", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP")):
-        return b"\xff\xd9" not in file
+        return jpeg.END not in file
     if file[4:8] != b"ftyp":
         return False
     # HEIC and AVIF keep their pixels in a box that starts with its size.

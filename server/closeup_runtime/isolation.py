@@ -5,6 +5,7 @@ about the request that receives it.
 """
 
 import fcntl
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from closeup_runtime.errors import StageError
 Result = TypeVar("Result")
 
 _WARY_SECONDS = 10
+# A failed call has no usable status, but DALI names the operator, and our backend the model.
+_IN_THE_DECODER = re.compile(r"decoders\.image|peek_image_shape|_preprocess: ")
 
 
 class Isolation:
@@ -36,9 +39,9 @@ class Isolation:
         """Tries at most three times. A StageError from here is this request's own.
 
         `examine` raises if it can tell that the request is at fault, which is the usual case and
-        keeps the culprit out of the retries. A retry that fails too means a stream of culprits,
-        so for a while every request is examined first, and none of them reaches a batch. The
-        last attempt has the cascade to itself.
+        keeps the culprit out of the retries. A retry that fails in the decoder means a stream of
+        culprits, so for a while every request is examined first. The last attempt has the cascade
+        to itself.
         """
         if time.monotonic() < self._wary_until:
             examine()
@@ -49,8 +52,9 @@ class Isolation:
         self._on_retry()
         try:
             return self._shared(attempt)
-        except StageError:
-            self._wary_until = time.monotonic() + _WARY_SECONDS
+        except StageError as error:
+            if _IN_THE_DECODER.search(str(error)):
+                self._wary_until = time.monotonic() + _WARY_SECONDS
         prepare_last()
         self._on_retry()
         # Holding the entrance keeps newcomers from overtaking this wait for ever.

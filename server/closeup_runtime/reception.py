@@ -134,8 +134,8 @@ class Reception:
                 self._fail(call, error)
             except StageError as error:
                 self._fail(call, self._explain(call, str(error)), str(error))
-            except Exception:
-                self._fail(call, self._explain(call, ""), traceback.format_exc())
+            except Exception as error:
+                self._fail(call, self._explain(call, str(error)), traceback.format_exc())
             finally:
                 del self._open[call.ticket]
                 self._flags.clear(call.ticket)
@@ -144,19 +144,21 @@ class Reception:
         """A thread that waits for a stage can't look up, so this one answers in its place."""
         while not self._closed.wait(_WATCH_SECONDS):
             calls = list(self._open.values())
-            self._metrics.oldest.set(max((call.age for call in calls), default=0))
+            # Whatever fails now is tried again in a moment, and this thread must outlive it.
+            with suppress(Exception):
+                self._metrics.oldest.set(max((call.age for call in calls), default=0))
             for call in calls:
-                try:
-                    call.check()
-                except RequestError as error:
-                    self._fail(call, error)
-                    self._stop_work_on(call)
+                with suppress(Exception):
+                    self._drop_if_abandoned(call)
 
-    def _stop_work_on(self, call: Call) -> None:
-        with suppress(OSError):
+    def _drop_if_abandoned(self, call: Call) -> None:
+        try:
+            call.check()
+        except RequestError as error:
             self._flags.set(call.ticket)
-        if call.ticket not in self._open:
-            self._flags.clear(call.ticket)
+            if call.ticket not in self._open:
+                self._flags.clear(call.ticket)
+            self._fail(call, error)
 
     def _explain(self, call: Call, cause: str) -> RequestError:
         if _NO_SHARED_MEMORY.search(cause):

@@ -125,13 +125,11 @@ class Responder:
         self._pool.shutdown()
 
     def _respond(self, request: Request) -> None:
-        result: Array | RequestError
         try:
-            result = self._answer(request.inputs)
+            request.send(self._answer(request.inputs))
         except Exception as error:
             cause = str(error) if isinstance(error, StageError) else traceback.format_exc()
-            result = RequestError("dispatch", cause, "INTERNAL")
-        request.send(result)
+            request.send(RequestError("dispatch", cause, "INTERNAL"))
 
 
 def _request_id(request: Any) -> str:

@@ -44,7 +44,7 @@ def unwrap(upload: bytes) -> bytes:
         return base64.urlsafe_b64decode(text + b"==")
     except binascii.Error:
         # One character too many or too few: it was cut short, which the decoder will find.
-        whole = b"".join(text.split()).replace(b"=", b"")
+        whole = text.translate(None, b" \t\n\r\v\f=")
         return base64.urlsafe_b64decode(whole[: len(whole) // 4 * 4])
 
 

@@ -1,5 +1,6 @@
 """One suite for Client and AsyncClient, over gRPC and HTTP."""
 
+import asyncio
 import gc
 import io
 import itertools
@@ -11,7 +12,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from closeup import CloseupError, InvalidRequestError, Result, ServerError, UnavailableError
+from closeup import (
+    AsyncClient,
+    CloseupError,
+    InvalidRequestError,
+    Result,
+    ServerError,
+    UnavailableError,
+)
 from support import clients, photos, proxy
 from support.checks import assert_same, top_class, until
 
@@ -120,6 +128,32 @@ def test_many_images_are_taken_lazily_and_fail_alone(client, tmp_path):
     assert len(taken) <= 20 + 2
 
 
+def test_a_source_that_fails_loses_no_answer(client):
+    def images():
+        yield from (PHOTO, "a\0b", PHOTO)
+        raise EOFError
+
+    kinds = []
+    with pytest.raises(EOFError):
+        kinds += map(type, client.predict_many(images()))
+    assert kinds == [Result, InvalidRequestError, Result]
+
+
+def test_an_asynchronous_source_may_wait_for_the_answer(paint):
+    async def converse():
+        answered = asyncio.Queue()
+
+        async def images():
+            for _ in range(3):
+                yield PHOTO
+                await answered.get()
+
+        async with AsyncClient(paint.server.grpc_url) as client, asyncio.timeout(60):
+            return [await answered.put(x) or x.width async for x in client.predict_many(images())]
+
+    assert asyncio.run(converse()) == [PICTURE.width] * 3
+
+
 def test_many_images_leave_nothing_behind(client):
     def held_after(count):
         images = itertools.islice(itertools.cycle([bytes(200_000), BGR]), count)
@@ -160,6 +194,7 @@ def test_a_timeout_is_not_retried_and_the_server_drops_the_work(connect, paint):
         )
 
     client = connect(paint.server, timeout=0.5)
+    client.wait_until_ready()
     with paint.holding():
         before = dropped()
         with pytest.raises(UnavailableError, match=r"within 0\.5 s"):
@@ -226,8 +261,8 @@ def test_tls_a_header_and_a_prefix(connect, behind_tls, paint):
         connect(behind_tls, **{**options, "ca_file": None}).predict(PHOTO)
     with pytest.raises(ServerError, match="401"):
         connect(behind_tls, **{**options, "headers": {}}).predict(PHOTO)
-    with pytest.raises(CloseupError, match="400"):
-        connect(behind_tls, **{**options, "cert_file": None}).predict(PHOTO)
+    with pytest.raises(UnavailableError, match="400"):
+        connect(behind_tls, **{**options, "cert_file": None}).wait_until_ready(0.1)
 
 
 def test_a_proxy_setting_does_not_catch_loopback(connect, paint, monkeypatch, closed_port):

@@ -50,14 +50,14 @@ def localised(addresses, tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", snippets("python"))
 def test_python(localised, text, capsys):
     exec(compile(localised(text), "snippet", "exec"), {"__name__": "__main__"})
-    assert "cat" in capsys.readouterr().out
+    assert re.search(r"\b(cat|tabby)\b", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("text", snippets("sh", containing="curl "))
 def test_curl(localised, text):
     script = f"set -eo pipefail; PATH=$PATH:{tools.PREFIX}/bin\n{localised(text)}"
     printed = subprocess.check_output(["bash", "-c", script], text=True)
-    assert "cat" in json.dumps(json.loads(printed))
+    assert json.loads(printed)["objects"][0]["label"] == "cat"
 
 
 @pytest.mark.parametrize("text", snippets("sh", containing="closeup "))

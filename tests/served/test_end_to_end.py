@@ -21,7 +21,7 @@ GREY = photos.painted((320, 240))
 @pytest.fixture(scope="module")
 def urls(request):
     if url := os.environ.get("CLOSEUP_URL"):
-        return url, os.environ.get("CLOSEUP_HTTP_URL", url)
+        return url, os.environ.get("CLOSEUP_HTTP_URL")
     server = request.getfixturevalue("default_server")
     return server.grpc_url, server.http_url
 
@@ -48,6 +48,8 @@ def assert_is_the_cat(result, cat):
 
 def test_the_cat_over_both_protocols(client, urls, cat):
     assert overlap(cat.box, (0, 0, *CAT.size)) > 0.6
+    if not urls[1]:
+        pytest.skip("HTTP needs CLOSEUP_HTTP_URL")
     with Client(urls[1], model=client.describe().name) as other:
         assert_is_the_cat(other.predict(CAT), cat)
 

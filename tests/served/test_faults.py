@@ -28,7 +28,7 @@ BREAKS, HANGS, GIVES_NAN = filled((255, 0, 0)), filled((0, 255, 0)), filled((0, 
 def serving(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
     config_file = cascades.write_config(folder)
-    config_file.write_text(config_file.read_text() + "[limits]\nstall_seconds = 8")
+    config_file.write_text(config_file.read_text() + "[limits]\nstall_seconds = 10")
     traps.set_in_classifier(folder / "red.onnx", breaks_on=0, hangs_on=1, gives_nan_on=2)
     with closeup_serve(config_file, "--host=127.0.0.2") as serving:
         yield serving

@@ -111,9 +111,26 @@ def test_over_http_with_parameters(predict, paint, capsys):
     assert {name: len(x) for name, x in found["classifications"].items()} == {"red": 2}
 
 
-def test_a_wrong_parameter_is_reported_once(predict, caplog):
+def test_a_wrong_parameter_is_reported_once_and_spares_earlier_results(predict, caplog):
+    Path("r.csv").write_text("earlier")
     assert predict("a.png", "a.png", "--classes", "gren") == 1
-    assert caplog.text.count("did you mean 'green'") == 1
+    assert predict("a.png", "--classes", "gren", "--out", "r.csv") == 1
+    assert (caplog.text.count("did you mean 'green'"), Path("r.csv").read_text()) == (2, "earlier")
+
+
+def test_a_resumed_run_keeps_its_pictures_and_makes_up_for_missing_ones(predict, tmp_path):
+    for folder in ("in/0", "in/1", "out/a.closeup.jpg"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "in/1/a.png").write_bytes(PHOTO)
+    flags = ["in", "--out", "r.jsonl", "--resume", "--draw", "out"]
+    assert predict(*flags) == 1
+    (tmp_path / "out/a.closeup.jpg").rmdir()
+    (tmp_path / "in/0/a.png").write_bytes(photos.painted((30, 20)))
+    assert predict(*flags) == 0
+
+    assert len(Path("r.jsonl").read_text().splitlines()) == 2
+    sizes = {path.name: Image.open(path).size for path in Path("out").iterdir()}
+    assert sizes == {"a.closeup.jpg": (640, 480), "a-2.closeup.jpg": (30, 20)}
 
 
 def files_of(capsys):
@@ -136,11 +153,12 @@ def test_files_that_are_not_images_are_skipped_and_counted(predict, tmp_path, ca
     ("piped", "names"),
     [
         (PHOTO, ["-"]),
+        (photos.encode(photos.canvas((46, 9)), "TIFF"), ["-"]),
         (b"a.png\n./a.png\n", ["a.png"] * 2),
         (b"a.png\0", ["a.png"]),
         ("a.png \r\n\r\n".encode("utf-16"), ["a.png"]),
     ],
-    ids=["a photo", "lines", "find -print0", "powershell"],
+    ids=["a photo", "a tiff", "lines", "find -print0", "powershell"],
 )
 def test_standard_input(predict, monkeypatch, capsys, piped, names):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped)))
@@ -175,8 +193,8 @@ def test_coco_results_have_coco_s_own_ids(paint):
 def test_crops_go_into_a_folder_for_each_label(predict, tmp_path, capsys):
     (tmp_path / "b").mkdir()
     (tmp_path / "b/a.png").write_bytes(photos.painted((64, 64), blue=(0, 0, 8, 16)))
-    for _ in range(2):
-        assert predict(".", "--crops", "cut", "--json") == 0
+    for where in (".", ".", "**/*.*g"):
+        assert predict(where, "--crops", "cut", "--json") == 0
         assert files_of(capsys) == ["a.png", "b/a.png"]
     assert predict("a.png", "--crops", "cut", "--crops-by", "red") == 0
     assert {str(x): Image.open(x).size for x in Path("cut").glob("*/*")} == {
@@ -217,7 +235,7 @@ def test_a_run_cut_anywhere_resumes_to_the_same_file(predict, paint, folder, nam
         before = paint.metric("closeup_objects_count")
         assert predict(*flags) == 0
         assert out.read_bytes() == whole
-        assert paint.metric("closeup_objects_count") - before <= (kept < 1) * 6
+        assert paint.metric("closeup_objects_count") - before <= 1 + (kept < 1) * 6
     if name == "r.json":
         assert len(json.loads(whole)) == 12
 

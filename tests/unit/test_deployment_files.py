@@ -65,7 +65,7 @@ def test_the_compose_files(files):
 def test_the_manifests_fit_kubernetes_s_schema():
     # KServe's own schema comes with a cluster, but its predictor is a pod's spec and a few keys.
     predictor = manifest("InferenceService")["spec"]["predictor"]
-    kserve_s = ("minReplicas", "maxReplicas", "scaleMetric", "scaleTarget")
+    kserve_s = ("minReplicas", "maxReplicas", "scaleMetric", "scaleTarget", "timeout")
     spec = {key: value for key, value in predictor.items() if key not in kserve_s}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": spec}
     built_in = [x for x in MANIFESTS if x["kind"] not in ("InferenceService", "Kustomization")]

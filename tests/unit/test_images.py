@@ -3,6 +3,7 @@
 import base64
 import io
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from closeup_runtime import uploads
+from closeup_runtime import jpeg, uploads
 from closeup_runtime.errors import RequestError, StageError
 from closeup_runtime.images import Reader
 from closeup_runtime.settings import Limits
@@ -121,6 +122,37 @@ def with_frame_of(side):
 def test_absurd_headers(upload, code):
     with pytest.raises(RequestError, match=code):
         READER.read_header(upload)
+
+
+def test_scans_are_counted_in_the_picture_alone():
+    file = photos.encode(photos.canvas((16, 16)), "JPEG", progressive=True)
+    scan = file[file.rindex(b"\xff\xda") : -2]
+    assert suits_dali(file + scan * 200)
+    false_end = b"\xff\xfe\0\x04\xff\xd9"
+    with pytest.raises(RequestError, match="over 100 scans"):
+        READER.read_header(file[:-2] + false_end + scan * 200 + file[-2:])
+
+
+def test_a_thumbnail_s_end_is_not_a_cut_mpo_s():
+    frames = {"save_all": True, "append_images": [photos.canvas((8, 8))]}
+    file = photos.encode(Image.effect_noise((99, 99), 50), "MPO", comment=b"\xff\xd9", **frames)
+    assert (suits_dali(file), suits_dali(file[: len(file) // 2])) == (True, False)
+
+
+@given(st.lists(st.sampled_from([b"\xff", b"\xda", b"\xd9", b"\0", b"\x02", b"\xe1"])))
+def test_any_markers_end(parts):
+    found = jpeg.markers(b"".join(parts))
+    assert jpeg.END not in found[:-1]
+    assert len(found) <= len(parts) / 2
+
+
+def test_text_of_many_words_takes_memory_in_proportion():
+    text = b"1 " * 200_001
+    tracemalloc.start()
+    uploads.unwrap(text)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 6 * len(text)
 
 
 def test_running_out_of_memory_is_not_blamed_on_the_upload(monkeypatch):

@@ -15,7 +15,7 @@ from closeup_runtime.errors import RequestError, StageError
 from closeup_runtime.front_door import FrontDoor
 from closeup_runtime.gate import Gate
 from closeup_runtime.isolation import Isolation
-from closeup_runtime.reception import Services
+from closeup_runtime.reception import Reception, Services
 from closeup_runtime.settings import Limits, Settings
 from closeup_runtime.supervisor.target import Cascade
 from closeup_runtime.supervisor.watchdog import Samples, Watchdog
@@ -76,11 +76,12 @@ def test_waiting_uploads_are_bounded_in_bytes():
     admission.take_place(1)
 
 
-def samples(pixels=0, finished=0, oldest=0, pending=0, batches=0):
+def samples(pixels=0, finished=0, failed=0, oldest=0, pending=0, batches=0):
     return Samples(
         f'closeup_pixels_in_flight{{model="c"}} {pixels:e}\n'
         f'closeup_oldest_request_seconds{{model="c_crops"}} {oldest}\n'
         f'nv_inference_request_success{{model="c_cascade",version="1"}} {finished}\n'
+        f'nv_inference_request_failure{{model="c_cascade",reason="OTHER"}} {failed}\n'
         f'nv_inference_pending_request_count{{model="c_detector",version="1"}} {pending}\n'
         f'nv_inference_exec_count{{model="c_detector",version="1"}} {batches}\n'
         'nv_inference_pending_request_count{model="a_stranger",version="1"} 9\n'
@@ -108,6 +109,31 @@ def test_telling_a_hang_from_hard_work(tmp_path, at, trial_seconds, first_fault)
     faults = ((now, watchdog.fault(at(now), now)) for now in range(300))
     found = next(((now, fault) for now, fault in faults if fault), None)
     assert (found and (found[0], found[1][: len(first_fault[1])])) == first_fault
+
+
+@pytest.mark.parametrize(
+    ("at", "trials"),
+    [
+        (lambda t: samples(finished=t // 9, failed=t), []),
+        (lambda t: samples(failed=min(t, 1)), [17]),
+        (lambda t: samples(failed=t), [17, 18]),
+    ],
+    ids=["some succeed", "one bad upload", "all fail"],
+)
+def test_failures_alone_call_for_a_trial(tmp_path, at, trials):
+    watchdog = Watchdog(Cascade(tmp_path, {"name": "c", "limits": {"stall_seconds": 15}}), 0)
+    assert [now for now in range(60) if watchdog.only_fails(at(now), now)][:2] == trials
+
+
+def test_a_result_that_cannot_be_sent_becomes_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLOSEUP_RUN_FOLDER", str(tmp_path))
+    request = Mock(id="a", inputs={}, timeout_seconds=0)
+    request.send.side_effect = [RuntimeError("No space left on device"), None]
+    settings = Settings("c", "0", [], [], None, 0.3, {}, {}, Limits())
+    reception = Reception("c", settings, Capacity(1, 1, 1), Mock(), lambda _: lambda _: "result")
+    reception.submit(request)
+    reception.close()
+    assert request.send.call_args.args[0].code == "shared_memory_full"
 
 
 @given(st.text() | st.sampled_from(["NaN", "+Inf", "1e999", "0x1"]))

@@ -127,6 +127,8 @@ def test_one_image_is_not_taken_for_a_list(closed_port, one):
         ("https://me:secret@localhost", {}, "in a header"),
         ("http://localhost", {"headers": {"Key": "secret\r\nHost: b"}}, "one line"),
         ("grpc://localhost", {"ca_file": "ca.pem"}, "grpcs://"),
+        ("grpc://localhost", {"headers": {"x-bin": "a"}}, "belongs to the protocol"),
+        ("https://localhost", {"ca_file": photos.REAL / "chelsea.png"}, "not a PEM file"),
         ("grpc://localhost", {"timeout": 0}, "above 0"),
     ],
 )
@@ -136,11 +138,15 @@ def test_settings_that_cannot_work(url, options, message):
     assert "secret" not in str(caught.value)
 
 
-def test_a_forked_client_says_so_and_does_not_hang(closed_port, monkeypatch):
-    with Client(f"http://127.0.0.1:{closed_port}") as client, monkeypatch.context() as patch:
-        patch.setattr(os, "getpid", lambda: 0)
-        with pytest.raises(CloseupError, match="fork"):
+def test_only_an_unused_client_can_be_taken_through_a_fork(closed_port, monkeypatch):
+    with Client(f"http://127.0.0.1:{closed_port}", retries=0) as client:
+        monkeypatch.setattr(os, "getpid", lambda: 1)
+        with pytest.raises(CloseupError, match="No HTTP server"):
             client.describe()
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "getpid", lambda: 2)
+            with pytest.raises(CloseupError, match="fork"):
+                client.describe()
 
 
 def test_the_pauses_grow_and_differ():

@@ -44,7 +44,9 @@ def sort_out(folder: Path) -> tuple[list[Path], int]:
         # macOS leaves a hidden ._NAME.jpg beside each photo on other file systems.
         if path.name.startswith(".") or is_ours(path) or path.is_dir():
             continue
-        if (has_image_suffix(path) and path.is_file()) or holds_image(path):
+        # A link whose file is missing is reported as that, later.
+        is_file = path.is_file() or not path.exists()
+        if (has_image_suffix(path) and is_file) or holds_image(path):
             photos.append(path)
         else:
             others += 1
@@ -91,6 +93,11 @@ def is_input_or_image(path: Path, inputs: Iterable[Path]) -> bool:
     if has_image_suffix(path) or holds_image(path):
         return True
     return path.is_file() and any(each.is_file() and each.samefile(path) for each in inputs)
+
+
+def key(path: Path) -> str:
+    """The same from any working folder."""
+    return os.path.abspath(path)  # noqa: PTH100
 
 
 def identity(path: Path) -> str:

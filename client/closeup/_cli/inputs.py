@@ -25,6 +25,9 @@ class Inputs:
 
 
 def gather(arguments: list[Path], crops_folder: Path | None) -> Inputs:
+    def is_new(path: Path) -> bool:
+        return not files.is_crop_in(crops_folder, path)
+
     inputs, paths = Inputs(), []
     for argument in arguments:
         if argument == STANDARD_INPUT:
@@ -33,14 +36,14 @@ def gather(arguments: list[Path], crops_folder: Path | None) -> Inputs:
             inputs.piped = inputs.piped or (b"" if listed else content)
             paths += listed or [argument]
         else:
-            paths += _matches(argument)
+            paths += [each for each in _matches(argument) if each == argument or is_new(each)]
 
     for path in paths:
         if not path.is_dir():
             inputs.photos.append(path)
             continue
         photos, others = files.sort_out(path)
-        inputs.photos += [each for each in photos if not files.is_crop_in(crops_folder, each)]
+        inputs.photos += filter(is_new, photos)
         inputs.skipped += others
     if not inputs.photos:
         raise CloseupError(f"There are no image files in {arguments[0]}.")
@@ -62,13 +65,18 @@ def _matches(argument: Path) -> list[Path]:
 
 def _paths_in(content: bytes) -> list[Path]:
     """A list such as `find` prints, or nothing if this is a photo itself."""
-    if files.starts_as_image(content):
+    if files.starts_as_image(content) or re.match(rb"II[*+]\0|MM\0[*+]|P[1-6]\s", content):
         return []
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        content = content.decode("utf-16", errors="replace").encode()
-    content = content.removeprefix(b"\xef\xbb\xbf")
-    entries = content.split(b"\0") if b"\0" in content else content.splitlines()
-    paths = [Path(os.fsdecode(each)) for each in entries if each.strip()]
+    try:
+        is_utf_16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        text = content.decode("utf-16") if is_utf_16 else os.fsdecode(content)
+    except UnicodeDecodeError:
+        return []
+    # No list of names has these, and nearly every other binary file does.
+    if re.search(r"[\x01-\x08]|\0\0", text):
+        return []
+    entries = re.split(r"\0" if "\0" in text else r"\r?\n", text.removeprefix("\ufeff"))
+    paths = [Path(each) for each in entries if each.strip(' \t"')]
     # Spaces around a name are part of it only if there is such a file.
     paths = [x if os.path.lexists(x) else Path(str(x).strip().strip('"')) for x in paths]
     is_list = any(os.path.lexists(x) or files.has_image_suffix(x) for x in paths[:_LINES_TRIED])

@@ -6,13 +6,14 @@ The record is JSON Lines: the run's settings, then each finished photo with the 
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from closeup._cli import files
 from closeup._cli.formats import Format
 from closeup._errors import CloseupError
 from closeup._results import Result
@@ -20,28 +21,36 @@ from closeup._results import Result
 _FORMAT = 1
 
 
+Entry = dict[str, Any]
+
+
 class Output:
     def __init__(
         self,
         form: Format,
-        write: Callable[[str, Path | None], None],
-        done: frozenset[str] = frozenset(),
+        write: Callable[[str, Entry | None], None],
+        earlier: Iterable[Entry] = (),
         has_text: bool = False,
     ) -> None:
-        self._form, self._write, self._done, self._has_text = form, write, done, has_text
+        self._form, self._write, self._has_text = form, write, has_text
+        self._earlier = {each["file"]: each for each in earlier}
+        self.stems = {x: str(each["stem"]) for x, each in self._earlier.items() if each.get("stem")}
 
-    def has(self, photo: Path) -> bool:
-        return _key(photo) in self._done
+    def is_finished(self, photo: Path) -> bool:
+        entry = self._earlier.get(files.key(photo))
+        return entry is not None and not entry.get("undrawn")
 
-    def add(self, photo: Path, result: Result) -> None:
-        text = self._form.render(photo, result)
-        self._write(self._form.separator + text if text and self._has_text else text, photo)
+    def add(self, photo: Path, result: Result, stem: str | None, undrawn: bool) -> None:
+        """A photo that lacked only its pictures gets no second result."""
+        text = "" if files.key(photo) in self._earlier else self._form.render(photo, result)
+        entry = {"file": files.key(photo), "stem": stem, "undrawn": undrawn}
+        self._write(self._form.separator + text if text and self._has_text else text, entry)
         self._has_text |= bool(text)
 
 
 @contextmanager
 def to_standard_output(form: Format) -> Iterator[Output]:
-    def write(text: str, _photo: Path | None = None) -> None:
+    def write(text: str, _entry: Entry | None = None) -> None:
         # Takes the progress bar out of the way. Python would double a CSV's \r on Windows.
         with tqdm.external_write_mode(sys.stdout):
             print(text.replace("\r\n", "\n") if os.name == "nt" else text, end="", flush=True)
@@ -69,26 +78,25 @@ def to_file(form: Format, path: Path, settings: dict[str, Any], resume: bool) ->
     partial.replace(record_path)
     with path.open("ab") as file, record_path.open("a", buffering=1) as record:
 
-        def write(text: str, photo: Path | None) -> None:
+        def write(text: str, entry: Entry | None) -> None:
             nonlocal end
             content = _bytes(text)
             file.write(content)
             file.flush()
             end += len(content)
-            if photo:
-                record.write(json.dumps({"file": _key(photo), "end": end}) + "\n")
+            if entry:
+                record.write(json.dumps({**entry, "end": end}) + "\n")
 
         file.truncate(end)
         if not end:
             write(head.decode(), None)
         try:
-            done = frozenset(each["file"] for each in entries)
-            yield Output(form, write, done, has_text=end > len(head))
+            yield Output(form, write, entries, has_text=end > len(head))
         finally:
             write(form.tail, None)
 
 
-def _finished(path: Path, record_path: Path, settings: dict[str, Any]) -> list[dict[str, Any]]:
+def _finished(path: Path, record_path: Path, settings: dict[str, Any]) -> list[Entry]:
     lines: list[Any] = []
     with suppress(FileNotFoundError, ValueError), record_path.open(encoding="utf-8-sig") as record:
         for line in filter(str.strip, record):
@@ -105,11 +113,6 @@ def _finished(path: Path, record_path: Path, settings: dict[str, Any]) -> list[d
     length = path.stat().st_size
     entries = (each for each in lines[1:] if isinstance(each, dict) and "file" in each)
     return [each for each in entries if isinstance(each.get("end"), int) and each["end"] <= length]
-
-
-def _key(photo: Path) -> str:
-    """The same from any working folder."""
-    return os.path.abspath(photo)  # noqa: PTH100
 
 
 def _bytes(text: str) -> bytes:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from closeup import _drawing, _images
+from closeup import _images
 from closeup._cli import files
 from closeup._cli.inputs import STANDARD_INPUT
 from closeup._results import DetectedObject, Result
@@ -21,21 +21,21 @@ _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 class Pictures:
-    """No name lands on an input, or on another photo's. A resumed run gives the same names."""
+    """No name lands on an input, or on another photo's."""
 
-    def __init__(self, args: Namespace, photos: list[Path]) -> None:
+    def __init__(self, args: Namespace, photos: list[Path], earlier: dict[str, str]) -> None:
+        """`earlier` has the stems that the interrupted run gave, by their photos' keys."""
         self._draw: Path | None = args.draw
         self._crops: Path | None = args.crops
         self._classifier: str | None = args.crops_by
         self._font: Path | None = args.font
-        _drawing.load_font(self._font, 12)
         for folder in filter(None, (self._draw, self._crops)):
             folder.mkdir(parents=True, exist_ok=True)
         self._inputs = set(map(files.identity, photos))
-        self._stems = dict(self._unique_stems(photos))
+        self.stems = dict(self._unique_stems(photos, earlier))
 
     def write(self, photo: Path, source: Path | bytes, result: Result) -> None:
-        picture, stem = _images.picture_of(source), self._stems[photo]
+        picture, stem = _images.picture_of(source), self.stems[photo]
         if self._draw:
             drawn = result.draw(picture, font=self._font)
             _save(drawn, self._draw / f"{stem}{files.PICTURE}", quality=90)
@@ -56,11 +56,16 @@ class Pictures:
         ranked = found.classifications.get(self._classifier)
         return ranked[0].label if ranked else ""
 
-    def _unique_stems(self, photos: list[Path]) -> Iterator[tuple[Path, str]]:
-        taken: set[str] = set()
+    def _unique_stems(
+        self, photos: list[Path], earlier: dict[str, str]
+    ) -> Iterator[tuple[Path, str]]:
+        taken = {stem.casefold() for stem in earlier.values()}
         # Each stem goes on from its last number, or many folders of like names would take long.
         numbers: dict[str, Iterator[int]] = {}
         for photo in dict.fromkeys(photos):
+            if given := earlier.get(files.key(photo)):
+                yield photo, Path(given).name
+                continue
             base = "stdin" if photo == STANDARD_INPUT else _shortened(photo.stem)
             counter = numbers.setdefault(base.casefold(), itertools.count(1))
             for stem in (base if n == 1 else f"{base}-{n}" for n in counter):

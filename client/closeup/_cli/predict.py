@@ -15,6 +15,7 @@ from closeup import Cascade, Client, CloseupError, InvalidRequestError, Result, 
 from closeup._cli import files, formats, inputs, output, server
 from closeup._cli.output import Output
 from closeup._cli.pictures import Pictures
+from closeup._drawing import load_font
 from closeup._table import printable
 
 _PARAMETERS = ("min_score", "classes", "max_objects", "classifiers", "top_k")
@@ -27,17 +28,19 @@ log = logging.getLogger(__name__)
 def predict(args: Namespace) -> int:
     """A bad photo is reported and the rest go on; the exit status is then 1."""
     found = inputs.gather(args.paths, args.crops)
-    if args.out and files.is_input_or_image(args.out, found.photos):
+    read = [*found.photos, *[Path("/dev/stdin")] * (inputs.STANDARD_INPUT in args.paths)]
+    if args.out and files.is_input_or_image(args.out, read):
         raise CloseupError(f"--out {args.out} would overwrite an input or an image.")
-    pictures = Pictures(args, found.photos) if args.draw or args.crops else None
+    load_font(args.font, 12)
     parameters = {key: value for key in _PARAMETERS if (value := getattr(args, key)) is not None}
 
     with (
-        _connected(args) as (client, cascade),
+        _connected(args, parameters) as (client, cascade),
         _output(args, cascade, found.photos, parameters) as results,
         logging_redirect_tqdm([logging.getLogger("closeup")]),
     ):
-        todo = [photo for photo in found.photos if not results.has(photo)]
+        pictures = Pictures(args, found.photos, results.stems) if args.draw or args.crops else None
+        todo = [photo for photo in found.photos if not results.is_finished(photo)]
         counts = Counter(earlier=len(found.photos) - len(todo), skipped=found.skipped)
         outcomes = client.predict_many(
             map(found.source, todo), concurrency=args.concurrency, **parameters
@@ -50,7 +53,9 @@ def predict(args: Namespace) -> int:
                 if args.out and cascade and outcome.build != cascade.build:
                     raise CloseupError(f"The server has changed to the build {outcome.build}.")
                 is_drawn = not pictures or _draw(pictures, photo, found.source(photo), outcome)
-                results.add(photo, outcome)
+                results.add(
+                    photo, outcome, pictures.stems[photo] if pictures else None, not is_drawn
+                )
                 counts["done" if is_drawn else "undrawn"] += 1
     _summarise(args, counts)
     has_result = counts["done"] + counts["earlier"] > 0
@@ -58,7 +63,9 @@ def predict(args: Namespace) -> int:
 
 
 @contextmanager
-def _connected(args: Namespace) -> Iterator[tuple[Client, Cascade | None]]:
+def _connected(
+    args: Namespace, parameters: dict[str, Any]
+) -> Iterator[tuple[Client, Cascade | None]]:
     """The cascade is None if its repository is too old to describe itself."""
     with server.reached(args) as (url, model):
         options = {"headers": dict(args.header), "ca_file": args.ca_file, "timeout": args.timeout}
@@ -66,13 +73,18 @@ def _connected(args: Namespace) -> Iterator[tuple[Client, Cascade | None]]:
             # Few retries, so that a wrong address fails quickly.
             with Client(url, model=model, retries=1, **options) as client:
                 cascade: Cascade | None = client.describe()
-        except InvalidRequestError:
+        except InvalidRequestError as error:
+            if error.code != "parameter_unknown":
+                raise
             cascade = None
         except ValueError as error:
             raise CloseupError(str(error)) from error
         if cascade and args.crops_by and args.crops_by not in cascade.classifiers:
             raise CloseupError(f"--crops-by must be one of: {', '.join(cascade.classifiers)}")
         with Client(url, model=model, retries=_RETRIES, **options) as client:
+            if args.out and parameters:
+                # A mistyped one is refused now, before the earlier results are overwritten.
+                client.predict(b"P5 1 1 255 \0", **parameters)
             yield client, cascade
 
 
@@ -87,7 +99,13 @@ def _output(
     form = formats.choose(args.format, described, photos)
     if not args.out:
         return output.to_standard_output(form)
-    settings = {"build": described().build, "output": args.format, "parameters": parameters}
+    settings: dict[str, Any] = {
+        "build": described().build,
+        "output": args.format,
+        "parameters": parameters,
+    }
+    folders = {x: files.key(y) for x in ("draw", "crops") if (y := getattr(args, x))}
+    settings["pictures"] = {**folders, "crops_by": args.crops_by} if folders else None
     return output.to_file(form, args.out, settings, args.resume)
 
 

@@ -129,7 +129,7 @@ class Supervisor:
         """Returns when a drain is complete."""
         cascades = self._target.cascades
         watchdogs = list(map(Watchdog, cascades, self._trial_seconds or []))
-        public = [model for each in cascades for model in each.public_models]
+        retrial: Future[list[float]] | None = None
         sampled = 0.0
         while True:
             self._tick(triton)
@@ -139,9 +139,20 @@ class Supervisor:
             for watchdog in watchdogs:
                 if fault := watchdog.fault(samples, sampled):
                     raise _FaultError(fault)
+                # Bad uploads fail too, so a good one decides.
+                if (
+                    samples
+                    and self._target.has_fixed_models
+                    and watchdog.only_fails(samples, sampled)
+                ):
+                    retrial = retrial or _in_a_thread(self._try_cascades)
+            if retrial and retrial.done():
+                if error := retrial.exception():
+                    raise _FaultError(f"A trial request failed ({error})")
+                retrial = None
             if not self._is_draining:
                 self._flags.set(READY)
-            elif samples and not samples.total("closeup_requests_in_flight", public):
+            elif samples and not samples.over_all_models("closeup_requests_in_flight"):
                 # The last answers are still on their way out.
                 return self._tick(triton)
 

@@ -1,12 +1,15 @@
 """Sends work through the Python models, which Triton can't warm: BLS is refused during a load."""
 
 import base64
+import re
 import time
 
 from closeup_runtime.supervisor.target import Cascade, Endpoint, SupervisorError
 
 _TIMEOUT_SECONDS = 300
 _CROP_SIDE = 8
+# After a restart, callers may fill the queue before us. So may a tiny limit refuse us.
+_NO_FAULT = re.compile(r'"(overloaded|timed_out|shutting_down|\w+_too_large): ')
 
 
 def run(http: Endpoint, cascade: Cascade) -> float:
@@ -27,8 +30,7 @@ def run(http: Endpoint, cascade: Cascade) -> float:
 def _timed(http: Endpoint, route: str, body: object) -> float:
     start = time.monotonic()
     status, text = http.ask(f"/v2/models/{route}", _TIMEOUT_SECONDS, body)
-    # After a restart, callers may fill the queue before us. So may a tiny limit refuse us.
-    if status != 200 and '"overloaded: ' not in text and "_too_large: " not in text:
+    if status != 200 and not _NO_FAULT.search(text):
         raise SupervisorError(f"The cascade loaded, but a trial request failed: {text}")
     return time.monotonic() - start
 

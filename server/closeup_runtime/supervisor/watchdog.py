@@ -26,6 +26,9 @@ class Samples:
     def total(self, metric: str, models: Iterable[str]) -> int:
         return sum(self._sums[metric, model] for model in models)
 
+    def over_all_models(self, metric: str) -> int:
+        return sum(value for (name, _), value in self._sums.items() if name == metric)
+
 
 class Watchdog:
     def __init__(self, cascade: Cascade, trial_seconds: float) -> None:
@@ -34,6 +37,7 @@ class Watchdog:
         self._patience = max(self._limits["stall_seconds"], _TIMES_THE_TRIAL * trial_seconds)
         # For each thing that has work: its count of finished work, and since when.
         self._resting: dict[str, tuple[int, float]] = {}
+        self._seen = 0, 0  # Successes, and the failures that are accounted for.
 
     def fault(self, samples: Samples | None, now: float) -> str | None:
         """`samples` is None if Triton didn't answer."""
@@ -64,6 +68,21 @@ class Watchdog:
         if oldest > self._limits["request_seconds"] + patience:
             return f"A model of {name} has held a request for {oldest} s"
         return None
+
+    def only_fails(self, samples: Samples, now: float) -> bool:
+        """True once for each stretch in which the cascade has failed and never succeeded.
+
+        After a CUDA error a native backend stays alive, and fails every request from then on.
+        """
+        ensemble = [f"{self._cascade.name}_cascade"]
+        failures = samples.total("nv_inference_request_failure", ensemble)
+        successes = samples.total("nv_inference_request_success", ensemble)
+        if successes != self._seen[0]:
+            self._seen = successes, failures
+        if self._rest("failures", failures > self._seen[1], successes, now) <= self._patience:
+            return False
+        self._seen = successes, failures
+        return True
 
     def _rest(self, key: str, has_work: bool, finished: int, now: float) -> float:
         """For how long it has had work and finished none."""
