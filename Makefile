@@ -15,7 +15,7 @@ DEMO_PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: setup demo-photos demo bench soak test lint format repository image up down verify-gpu \
-	test-install test-container-versions test-upstream constraints clean
+	test-install test-slow test-container-versions test-upstream constraints clean
 
 setup: .venv/installed
 
@@ -84,7 +84,10 @@ verify-gpu: $(BIN)/perf_analyzer demo-photos
 
 # Installs the wheel, and the last commit by its git URL, into new environments.
 test-install: setup
-	$(BIN)/pytest tests/served/test_install.py -m 'install or not install'
+	$(BIN)/pytest tests/served/test_install.py -m ''
+
+test-slow: setup
+	$(BIN)/pytest -m slow --ignore tests/served/test_install.py
 
 # The suite on the versions in NVIDIA's container. PYTHON_3_12 names the interpreter.
 test-container-versions:

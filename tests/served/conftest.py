@@ -34,10 +34,15 @@ def patient(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def default_server():
+def _untuned():
+    """Timing two forms of a classifier takes seconds, and so does each further instance."""
     with pytest.MonkeyPatch.context() as patch:
-        # Timing two forms of the classifier takes seconds, and test_trained.py covers it.
         patch.setattr("closeup_server.builder.tuning.fastest", lambda network, _stage: network)
         patch.setattr(commands, "usable_cores", lambda: 1)
-        with commands.embedded_server(None) as server:
-            yield server
+        yield
+
+
+@pytest.fixture(scope="module")
+def default_server(_untuned):
+    with commands.embedded_server(None) as server:
+        yield server

@@ -68,7 +68,7 @@ def source_of(request, name):
     return request.getfixturevalue("wheel") if name == "wheel" else f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.install)])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_the_base_install_with_numpy_2(request, paint, tmp_path, source):
     environment = Environment(tmp_path)
     environment.install(f"closeup @ {source_of(request, source)}")
@@ -91,7 +91,7 @@ def test_the_wheel_builds_and_serves_on_this_environment_s_dependencies(
     environment.assert_predicts("--config", paint_config)
 
 
-@pytest.mark.install
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_server_extra(request, paint_config, tmp_path, source):
     environment = Environment(tmp_path)

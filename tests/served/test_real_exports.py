@@ -25,10 +25,7 @@ def models(yolox_file):
     return find
 
 
-@pytest.fixture(autouse=True)
-def _untuned(monkeypatch):
-    """Timing two forms of each classifier takes seconds, and test_trained.py covers it."""
-    monkeypatch.setattr("closeup_server.builder.tuning.fastest", lambda network, _stage: network)
+pytestmark = pytest.mark.usefixtures("_untuned")
 
 
 def serve(config_file):
@@ -55,7 +52,10 @@ def assert_serves_the_dog(served, config_file, data, score, box=(132, 218, 310, 
 
 @pytest.mark.parametrize(
     ("name", "score", "batches"),
-    [("yolov5n_fp16.onnx", 0.76, True), ("yolo26n_int8.onnx", 0.91, False)],
+    [
+        ("yolov5n_fp16.onnx", 0.76, True),
+        pytest.param("yolo26n_int8.onnx", 0.91, False, marks=pytest.mark.slow),
+    ],
 )
 def test_an_ultralytics_file_needs_only_its_path(data, models, tmp_path, name, score, batches):
     config_file = tmp_path / "closeup.toml"

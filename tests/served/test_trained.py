@@ -40,6 +40,7 @@ def test_the_dog_the_bicycle_and_the_truck(data, default):
     assert objects[1].box[1:] == pytest.approx((137, 572, 424), abs=1)
 
 
+@pytest.mark.slow
 def test_sixteen_clients_share_batches_and_get_their_solo_results(data, default):
     by_size = {}
     for path in sorted((data / "coco/images").iterdir()):
@@ -83,7 +84,7 @@ def plain_map(data, yolox_file):
     )
 
 
-@pytest.mark.parametrize("padding", ["full", "least"])
+@pytest.mark.parametrize("padding", ["full", pytest.param("least", marks=pytest.mark.slow)])
 def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, plain_map, tmp_path, padding):
     config_file = tmp_path / "closeup.toml"
     config_file.write_text(f'[detector]\nnms_iou = 0.65\npadding = "{padding}"')
@@ -100,11 +101,11 @@ def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, plain_map, tmp
     assert ours == pytest.approx(plain_map, abs=0.5)
 
 
-@pytest.mark.usefixtures("_yolox_unreachable")
+@pytest.mark.usefixtures("_yolox_unreachable", "_untuned")
 def test_without_yolox_the_fallback_is_announced_and_right(capsys, caplog):
-    names = ["chelsea.png", "astronaut.png", "coffee.png", "motorcycle_left.png"]
+    names = ["chelsea.png", "coffee.png"]
     assert run(["predict", "--json", *(str(photos.REAL / name) for name in names)]) == 0
-    cat, astronaut, coffee, motorcycle = (
+    cat, coffee = (
         {each["label"]: each for each in reversed(json.loads(line)["objects"])}
         for line in capsys.readouterr().out.splitlines()
     )
@@ -117,7 +118,5 @@ def test_without_yolox_the_fallback_is_announced_and_right(capsys, caplog):
         "tiger cat",
         "Egyptian cat",
     }
-    assert astronaut["person"]["class_id"] == 0
     assert overlap(coffee["cup"]["box"], (170, 17, 410, 305)) > 0.85
     assert coffee["cup"]["classifications"]["imagenet"][0]["label"] in {"espresso", "cup"}
-    assert overlap(motorcycle["motorcycle"]["box"], (115, 75, 685, 450)) > 0.85

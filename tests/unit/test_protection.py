@@ -116,7 +116,7 @@ def test_telling_a_hang_from_hard_work(tmp_path, at, trial_seconds, first_fault)
     [
         (lambda t: samples(finished=t // 9, failed=t), []),
         (lambda t: samples(failed=min(t, 1)), [17]),
-        (lambda t: samples(failed=t), [17, 18]),
+        (lambda t: samples(failed=t), [17, 34]),
     ],
     ids=["some succeed", "one bad upload", "all fail"],
 )

@@ -15,8 +15,8 @@ from closeup_runtime.supervisor.target import SupervisorError, Target
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-# Triton's own default is to wait 30 for other people's models.
-_EXIT_SECONDS = 35
+# Beyond its own limit, since it can hang on its way out.
+_EXIT_SECONDS = 3
 _USUAL_STALL_SECONDS = 15
 _INSTANCE = re.compile(r"(\w+)_\d+_\d+")
 
@@ -88,7 +88,7 @@ class TritonProcess:
         """Lets Triton send what it has left. It would fail every unfinished cascade."""
         self._process.terminate()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_EXIT_SECONDS)
+            self._process.wait(self._target.exit_seconds + _EXIT_SECONDS)
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

@@ -56,6 +56,7 @@ class Target:
     metrics: Endpoint
     # Otherwise models come and go, and their processes with them.
     has_fixed_models: bool
+    exit_seconds: int  # What Triton gives its models after SIGTERM.
 
     @classmethod
     def of(cls, command: Sequence[str]) -> "Target":
@@ -67,6 +68,7 @@ class Target:
         parser.add_argument("--http-port", type=int, default=8000)
         parser.add_argument("--metrics-address")
         parser.add_argument("--metrics-port", type=int, default=8002)
+        parser.add_argument("--exit-timeout-secs", type=int, default=30)
         flags, _ = parser.parse_known_args(command[1:])
 
         repositories = flags.model_repository or []
@@ -89,6 +91,7 @@ class Target:
             Endpoint(flags.http_address, flags.http_port),
             Endpoint(flags.metrics_address or flags.http_address, flags.metrics_port),
             has_fixed_models,
+            flags.exit_timeout_secs,
         )
 
 

@@ -82,6 +82,7 @@ class Watchdog:
         if self._rest("failures", failures > self._seen[1], successes, now) <= self._patience:
             return False
         self._seen = successes, failures
+        del self._resting["failures"]
         return True
 
     def _rest(self, key: str, has_work: bool, finished: int, now: float) -> float:
