@@ -31,7 +31,7 @@ services:
       - ${CLOSEUP_HOST:-127.0.0.1}:${CLOSEUP_GRPC_PORT:-8001}:8001
       - ${CLOSEUP_HOST:-127.0.0.1}:${CLOSEUP_METRICS_PORT:-8002}:8002
     shm_size: 4gb
-    # A drain takes at most request_seconds, and then Triton has 35 to stop.
+    # A drain takes at most request_seconds, and then Triton has 33 to stop.
     stop_grace_period: 160s
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

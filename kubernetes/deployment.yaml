@@ -21,7 +21,7 @@ spec:
         runAsUser: 1000
         fsGroup: 1000
         seccompProfile: {type: RuntimeDefault}
-      # preStop, then a drain of at most request_seconds, then 35 for Triton to stop.
+      # preStop, then a drain of at most request_seconds, then 33 for Triton to stop.
       terminationGracePeriodSeconds: 170
       topologySpreadConstraints:
         - maxSkew: 1
