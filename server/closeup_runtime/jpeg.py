@@ -12,11 +12,11 @@ _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
 
 def has_too_many_scans(file: bytes) -> bool:
-    # Those two bytes also occur in metadata and in an appended video.
-    if file.count(_START_OF_SCAN) <= MOST_SCANS:
-        return False
     found = markers(file)
-    return len(found) == _MOST_SEGMENTS or found.count(_START_OF_SCAN) > MOST_SCANS
+    # Those two bytes also occur in metadata and in an appended video, so counting them in the
+    # whole file is the last resort.
+    searched = file if len(found) == _MOST_SEGMENTS else found
+    return searched.count(_START_OF_SCAN) > MOST_SCANS
 
 
 def markers(file: bytes) -> list[bytes]:

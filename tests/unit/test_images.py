@@ -133,6 +133,11 @@ def test_scans_are_counted_in_the_picture_alone():
         READER.read_header(file[:-2] + false_end + scan * 200 + file[-2:])
 
 
+def test_scans_behind_endless_segments_are_counted():
+    start, scan = b"\xff\xd8" + b"\xff\xfe\0\x02" * 20_000, b"\xff\xda\0\x02"
+    assert [jpeg.has_too_many_scans(start + scan * n) for n in (100, 101)] == [False, True]
+
+
 def test_a_thumbnail_s_end_is_not_a_cut_mpo_s():
     frames = {"save_all": True, "append_images": [photos.canvas((8, 8))]}
     file = photos.encode(Image.effect_noise((99, 99), 50), "MPO", comment=b"\xff\xd9", **frames)

@@ -22,6 +22,8 @@ _REUSE_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     # DALI's own pool for large buffers never gives one back.
     "DALI_MALLOC_POOL_THRESHOLD": "4000M",
+    # Or DALI would allocate its buffers anew whenever a batch is a tenth smaller than the last.
+    "DALI_HOST_BUFFER_SHRINK_THRESHOLD": "0",
 }
 
 
