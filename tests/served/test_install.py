@@ -65,7 +65,10 @@ class Environment:
 
 
 def source_of(request, name):
-    return request.getfixturevalue("wheel") if name == "wheel" else f"git+{ROOT.as_uri()}"
+    if name == "wheel":
+        return request.getfixturevalue("wheel")
+    # The pip that comes with Python 3.11 refuses a git URL that has no host.
+    return ROOT.as_uri().replace("file://", "git+file://localhost", 1)
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
