@@ -27,7 +27,7 @@ setup: .venv/installed
 	touch $@
 
 $(BIN)/perf_analyzer: .venv/installed
-	$(BIN)/python -m closeup_server.bench.install
+	$(BIN)/python -m closeup_cli.bench.install
 
 .venv/tools: tests/support/tools.py | .venv/installed
 	$(BIN)/python $<
@@ -84,10 +84,10 @@ verify-gpu: $(BIN)/perf_analyzer demo-photos
 
 # Installs the wheel, and the last commit by its git URL, into new environments.
 test-install: setup
-	$(BIN)/pytest tests/served/test_install.py -m ''
+	$(BIN)/pytest tests/deployment/test_install.py -m ''
 
 test-slow: setup
-	$(BIN)/pytest -m slow --ignore tests/served/test_install.py
+	$(BIN)/pytest -m slow --ignore tests/deployment/test_install.py
 
 # The suite on the versions in NVIDIA's container. PYTHON_3_12 names the interpreter.
 test-container-versions:
@@ -95,7 +95,7 @@ test-container-versions:
 	grep -vE '^(nvidia-[^p]|onnxruntime|packaging|astunparse|gast|makefun|nvtx|optree|six|wrapt)' constraints.txt > .venv-container/constraints.txt
 	.venv-container/bin/python -m pip install --no-compile --editable '.[$(EXTRAS)]' \
 		--constraint .venv-container/constraints.txt 'nvidia-dali-cuda130==2.2.*' 'onnxruntime-gpu==1.28.*'
-	.venv-container/bin/python -m closeup_server.bench.install
+	.venv-container/bin/python -m closeup_cli.bench.install
 	.venv-container/bin/python tests/support/tools.py
 	.venv-container/bin/pytest --numprocesses=2 --dist=loadfile
 

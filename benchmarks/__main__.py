@@ -14,8 +14,8 @@ from benchmarks import accuracy, cascades, comparison, lineup, memory, overhead,
 from benchmarks.ceiling import Ceiling
 from benchmarks.peers.plain import Loop
 from benchmarks.workloads import Workload
-from closeup_server import cpu
-from closeup_server.cores import usable_cores
+from closeup_server.machine import cpu
+from closeup_server.machine.cores import usable_cores
 
 _WITH_PEERS = ("photos", "large", "crowds", "latency", "accuracy")
 _PARTS = (*_WITH_PEERS, "overhead", "memory")

@@ -10,12 +10,14 @@ import psutil
 
 from benchmarks.peers.plain import Found
 from closeup import Client
-from closeup_server import config, cpu
-from closeup_server.builder import plan, store
-from closeup_server.builder.plan import Plan
-from closeup_server.cores import usable_cores
+from closeup_server import config
+from closeup_server.build import store
 from closeup_server.embedded.server import EmbeddedServer
-from closeup_server.sizing import size_for
+from closeup_server.machine import cpu
+from closeup_server.machine.cores import usable_cores
+from closeup_server.plan import cascade_plan
+from closeup_server.plan.cascade_plan import Plan
+from closeup_server.plan.sizing import size_for
 
 FP32 = '[classifiers.imagenet]\nmodel = "resnet18"\n'
 
@@ -33,7 +35,9 @@ def settings(calibration: Path) -> dict[str, str]:
 def plan_of(text: str, folder: Path) -> Plan:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "closeup.toml").write_text(text)
-    return plan.make(config.load(folder / "closeup.toml"), folder, "cpu", allow_fallback=False)
+    return cascade_plan.make(
+        config.load(folder / "closeup.toml"), folder, "cpu", allow_fallback=False
+    )
 
 
 def build(cascade: Plan, folder: Path) -> Path:

@@ -12,7 +12,7 @@ from benchmarks.peers import client_side, lit_serve, loops
 from benchmarks.peers.plain import Files
 from benchmarks.turns import Predict
 from benchmarks.workloads import Workload
-from closeup_server.cores import usable_cores
+from closeup_server.machine.cores import usable_cores
 
 PLAIN = "Plain loop, default threads"
 LITSERVE = "LitServe"

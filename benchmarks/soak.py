@@ -30,8 +30,8 @@ from benchmarks import calls, cascades, workloads
 from benchmarks.calls import Answer
 from benchmarks.cascades import Running
 from benchmarks.overload import broken_huffman_table
-from closeup._cli.files import find_photos, spread
 from closeup_server import commands
+from closeup_server.files.photo_files import find_photos, spread
 
 _CLIENTS = 6
 _ANSWER_SECONDS = 150

@@ -6,9 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-# This import also turns ONNX Runtime's telemetry off, before any test can start it.
-from closeup_server import catalogue, folders
+from closeup_server.files import folders
 
+# This import also turns ONNX Runtime's telemetry off, before any test can start it.
+from closeup_server.networks import catalogue
+
+pytest_plugins = ["support.servers"]
 pytest.register_assert_rewrite("support.checks")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -49,7 +49,7 @@ def examine(report, args, url, http_url):
     from closeup_server import config
 
     name, python = config.load(args.config).name, [sys.executable, "-m"]
-    tests = [*python, "pytest", "-q", ROOT / "tests/served/test_end_to_end.py"]
+    tests = [*python, "pytest", "-q", ROOT / "tests/runtime/contract/test_end_to_end.py"]
     report.step("end to end", tests, CLOSEUP_URL=url, CLOSEUP_HTTP_URL=http_url, CLOSEUP_MODEL=name)
     common = [args.photos, "--url", url, "--out", report.folder]
     report.step("check", [*python, "closeup", "check", *common, "--config", args.config])

@@ -1,3 +1,3 @@
-from closeup._cli import main
+from closeup_cli.main import main
 
 main()

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from closeup_runtime import triton
-from closeup_runtime.admission import Capacity
-from closeup_runtime.reception import Door, Reception, Services
+from closeup_runtime.serving.admission import Capacity
+from closeup_runtime.serving.reception import Door, Reception, Services
 from closeup_runtime.settings import Settings
 
 

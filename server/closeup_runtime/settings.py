@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from closeup_runtime.routing import Route
+from closeup_runtime.cascade.routing import Route
 
 FILE_NAME = "cascade.json"
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import triton_python_backend_utils as pb_utils
 
-from closeup_runtime.errors import RequestError, StageError
-from closeup_runtime.metrics import Family, Metric
+from closeup_runtime.contract.errors import RequestError, StageError
+from closeup_runtime.serving.metrics import Family, Metric
 from closeup_runtime.tensors import Array, Tensors
 
 # Triton drops a family's metrics with the last reference to it.

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from closeup import Client
-from closeup_server import config, folders
-from closeup_server.builder import instructions, plan, store
-from closeup_server.cores import usable_cores
+from closeup_server import config
+from closeup_server.build import instructions, store
 from closeup_server.embedded import gpus, host
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.embedded.server import EmbeddedServer
 from closeup_server.errors import StartError
-from closeup_server.sizing import Device, Sizing, size_for
+from closeup_server.files import folders
+from closeup_server.machine.cores import usable_cores
+from closeup_server.plan import cascade_plan
+from closeup_server.plan.sizing import Device, Sizing, size_for
 
 _ANY_PHOTO = folders.MODEL_REPOSITORY / "closeup_preprocess/warmup/gradient.jpg"
 
@@ -35,7 +37,7 @@ _CPU = Hardware()
 def build(config_file: Path | None, hardware: Hardware, out: Path, is_shared: bool) -> None:
     # A repository gets deployed, so it never holds another detector than the one expected.
     settings, folder = _settings(config_file)
-    cascade = plan.make(settings, folder, hardware.device, allow_fallback=False)
+    cascade = cascade_plan.make(settings, folder, hardware.device, allow_fallback=False)
     for lack in _lacks(cascade, hardware.device, is_embedded=False):
         log.warning("%s So this machine can't serve the repository.", lack)
     sizing, device = _sizing(hardware), hardware.device
@@ -48,9 +50,9 @@ def build(config_file: Path | None, hardware: Hardware, out: Path, is_shared: bo
     print(instructions.for_triton(out, cascade.name, sizing, requirements))
 
 
-def local_plan(config_file: Path | None) -> plan.Plan:
+def local_plan(config_file: Path | None) -> cascade_plan.Plan:
     """Pixels cross between the embedded server's processes on any device, so as for a CPU."""
-    return plan.make(*_settings(config_file), "cpu", allow_fallback=True)
+    return cascade_plan.make(*_settings(config_file), "cpu", allow_fallback=True)
 
 
 def embedded_server(
@@ -68,7 +70,7 @@ def embedded_server(
 
 
 @contextmanager
-def serving(cascade: plan.Plan, url: str | None) -> Iterator[str]:
+def serving(cascade: cascade_plan.Plan, url: str | None) -> Iterator[str]:
     """`url` if there is one, and otherwise that of a server started for this run."""
     if url is not None:
         with Client(url, model=cascade.name) as client:
@@ -85,7 +87,7 @@ def serving(cascade: plan.Plan, url: str | None) -> Iterator[str]:
 
 
 def _embedded(
-    cascade: plan.Plan, hardware: Hardware, where: str, ports: Ports | None, address: str
+    cascade: cascade_plan.Plan, hardware: Hardware, where: str, ports: Ports | None, address: str
 ) -> EmbeddedServer:
     if lacks := _lacks(cascade, hardware.device, is_embedded=True):
         raise StartError("\n".join(lacks))
@@ -132,7 +134,7 @@ def serve(
             server.drain()
 
 
-def _lacks(cascade: plan.Plan, device: Device, is_embedded: bool) -> list[str]:
+def _lacks(cascade: cascade_plan.Plan, device: Device, is_embedded: bool) -> list[str]:
     """Raises for settings that no such server could run, and lists what this machine lacks."""
     for table, each in cascade.executions.items():
         each.check(table, device, is_embedded)

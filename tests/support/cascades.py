@@ -15,10 +15,11 @@ import tritonclient.grpc
 from closeup import Client, Result
 from closeup_runtime.flags import DRAINING
 from closeup_server import config
-from closeup_server.builder import plan, store
+from closeup_server.build import store
 from closeup_server.embedded import guardian
 from closeup_server.embedded.server import EmbeddedServer
-from closeup_server.sizing import size_for
+from closeup_server.plan import cascade_plan
+from closeup_server.plan.sizing import size_for
 from support import networks
 from support.checks import until
 
@@ -66,7 +67,9 @@ def write_config(folder, family="yolox", name="closeup", classifier_keys="", obj
 
 
 def plan_of(config_file):
-    return plan.make(config.load(config_file), config_file.parent, "cpu", allow_fallback=False)
+    return cascade_plan.make(
+        config.load(config_file), config_file.parent, "cpu", allow_fallback=False
+    )
 
 
 def build(config_file, sizing=ONE_CORE):

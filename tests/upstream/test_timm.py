@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from closeup import CloseupError
-from closeup._cli import run
+from closeup_cli.main import run
 from support import cascades, networks, photos
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -6,9 +6,9 @@ from pathlib import Path
 # The repository's own copy of closeup_runtime must win over an installed one.
 sys.path.insert(0, str(Path(__file__).parent))
 
-from closeup_runtime.crops_door import CropsDoor
 from closeup_runtime.public_model import PublicModel
-from closeup_runtime.reception import Door, Services
+from closeup_runtime.serving.crops_door import CropsDoor
+from closeup_runtime.serving.reception import Door, Services
 
 
 class TritonPythonModel(PublicModel):

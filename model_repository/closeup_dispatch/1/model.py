@@ -8,8 +8,8 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parent))
 
 from closeup_runtime import flags, triton
-from closeup_runtime.classifying import Classifiers
-from closeup_runtime.dispatch import Dispatcher
+from closeup_runtime.cascade.classifying import Classifiers
+from closeup_runtime.cascade.dispatch import Dispatcher
 from closeup_runtime.settings import Settings
 
 

@@ -7,11 +7,11 @@ import tempfile
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from closeup_server import folders
 from closeup_server.embedded import host
 from closeup_server.embedded.ports import Ports
 from closeup_server.errors import StartError
-from closeup_server.sizing import Device
+from closeup_server.files import folders
+from closeup_server.plan.sizing import Device
 
 # By default glibc gives each large buffer back at once, and the next photo faults every page in
 # again: that took two fifths of a 12 MP photo's time outside the networks. Only its main arena
@@ -50,7 +50,9 @@ def _add_backends(backends: Path) -> None:
         shutil.copy(path, backends / "python")
     for name in ("dali", "onnxruntime"):
         (backends / name).mkdir()
-        shutil.copy(folders.PACKAGE / f"backends/{name}_backend.py", backends / name / "model.py")
+        shutil.copy(
+            folders.PACKAGE / f"embedded/backends/{name}_backend.py", backends / name / "model.py"
+        )
 
 
 def _link_or_copy(source: Path, target: Path) -> None:

@@ -9,11 +9,11 @@ import threading
 from pathlib import Path
 from typing import Self
 
-from closeup_server import folders
 from closeup_server.embedded import diagnosis, guardian, host, launch
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.errors import StartError
-from closeup_server.sizing import Device
+from closeup_server.files import folders
+from closeup_server.plan.sizing import Device
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""The `closeup` command: a file or a folder for each verb. Not public."""

@@ -1,0 +1,117 @@
+"""What `closeup bench` does."""
+
+import logging
+import random
+import shlex
+import statistics
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from closeup import Client, CloseupError, InvalidRequestError, Result
+from closeup._address import Address, Connection
+from closeup._grpc import connect
+from closeup._table import printable
+from closeup_cli.bench import advice, perf_analyzer
+from closeup_cli.bench.report import Level, Report
+from closeup_cli.bench.stages import Cascade
+from closeup_server.machine import cpu
+
+# perf_analyzer holds every file in memory, several times over.
+_MOST_PHOTOS = 200
+_MOST_BYTES = 256 << 20
+_TRIED_AT_ONCE = 8
+
+log = logging.getLogger(__name__)
+
+
+def sample(paths: list[Path]) -> dict[Path, bytes]:
+    """Shuffled, so that any stretch of the requests is like any other."""
+    files: dict[Path, bytes] = {}
+    for path in random.Random(0).sample(paths, min(len(paths), _MOST_PHOTOS)):
+        try:
+            files[path] = path.read_bytes()
+        except OSError as error:
+            log.warning("Leaving out %s: %s", printable(str(path)), error.strerror)
+        if sum(map(len, files.values())) >= _MOST_BYTES:
+            break
+    return files
+
+
+def print_command(
+    files: dict[Path, bytes], url: str, model: str, levels: list[int], requests: int, out: Path
+) -> None:
+    """For running perf_analyzer by hand. No server is asked."""
+    out.mkdir(parents=True, exist_ok=True)
+    perf_analyzer.write_input(files.values(), out / "input.json")
+    address = Address.parse(url).host_and_port
+    for level in levels:
+        arguments = perf_analyzer.arguments(address, model, out / "input.json", level, requests)
+        print(
+            shlex.join(
+                [perf_analyzer.NAME, *arguments, "--bls-composing-models", f"{model}_cascade"]
+            )
+        )
+
+
+def measure(
+    files: dict[Path, bytes], url: str, model: str, levels: list[int], requests: int, out: Path
+) -> None:
+    program = perf_analyzer.find()
+    out.mkdir(parents=True, exist_ok=True)
+    results = _try_each(files, url, model)
+    address = Address.parse(url)
+    with connect(Connection(address, {})) as triton, tempfile.TemporaryDirectory() as scratch:
+        cascade, input_file = Cascade(triton, model), Path(scratch, "input.json")
+        perf_analyzer.write_input(map(files.__getitem__, results), input_file)
+        measured = []
+        for level in levels:
+            log.info("Measuring at a concurrency of %d", level)
+            arguments = perf_analyzer.arguments(
+                address.host_and_port, model, input_file, level, requests
+            )
+            measured.append(_level(cascade, level, [program, *arguments]))
+
+    limit = advice.bottleneck(cascade.stages, measured[-1].stages)
+    lines = advice.advise(limit, cascade.stages, cpu.features())
+    if not address.is_local:
+        lines.append(
+            '"This CPU" is the one that ran `closeup bench`, and the server\'s may differ.'
+        )
+    report = Report(
+        model=model,
+        build=next(iter(results.values())).build,
+        photos=len(results),
+        objects_per_photo=statistics.fmean(len(each.objects) for each in results.values()),
+        levels=measured,
+        bottleneck=limit.model if limit else None,
+        advice=lines,
+    )
+    report.write_json(out / "bench.json")
+    report.plot(out / "bench.png")
+    print(report.text())
+    log.info("The JSON and the plot are in %s", out)
+
+
+def _try_each(files: dict[Path, bytes], url: str, model: str) -> dict[Path, Result]:
+    """Warms the server, and finds the files that it refuses: one would stop perf_analyzer."""
+    log.info("Trying %d photos", len(files))
+    results = {}
+    with ThreadPoolExecutor(_TRIED_AT_ONCE) as pool, Client(url, model=model) as client:
+        calls = {path: pool.submit(client.predict, file) for path, file in files.items()}
+        for path, call in calls.items():
+            try:
+                results[path] = call.result()
+            except InvalidRequestError as error:
+                log.warning("Leaving out %s: %s", printable(str(path)), error)
+    if not results:
+        raise CloseupError("The server accepts none of these photos.")
+    return results
+
+
+def _level(cascade: Cascade, concurrency: int, command: list[str]) -> Level:
+    before = cascade.counters()
+    measurement = perf_analyzer.run(command)
+    rate = measurement.photos_per_second
+    loads = cascade.loads(cascade.counters() - before, rate)
+    return Level(concurrency, rate, measurement.latency_ms, loads)

@@ -1,0 +1,75 @@
+"""What `closeup check` does."""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+
+from tqdm import tqdm
+
+from closeup import Client, CloseupError, InvalidRequestError
+from closeup._images import rgb_pixels
+from closeup._table import align, printable
+from closeup_cli.check.comparison import Comparison
+from closeup_cli.inner_models import InnerModels
+from closeup_runtime.contract.errors import RequestError
+from closeup_runtime.uploads import images
+from closeup_server.files.photo_files import spread
+from closeup_server.plan.cascade_plan import Plan
+
+_MOST_PHOTOS = 50
+
+log = logging.getLogger(__name__)
+
+
+def check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
+    """Returns the exit status."""
+    out.mkdir(parents=True, exist_ok=True)
+    reader = images.Reader(plan.limits)
+    with Client(url, model=plan.name) as client, closing(InnerModels(url, plan.name)) as inner:
+        comparison = Comparison(plan, inner)
+        for path in tqdm(spread(photos, _MOST_PHOTOS), unit=" photos", leave=False, disable=None):
+            try:
+                file = path.read_bytes()
+                for_dali = reader.for_dali(file)
+                result, rgb = client.predict(file), rgb_pixels(path)
+            except (InvalidRequestError, RequestError, OSError) as error:
+                log.warning("Leaving out %s: %s", printable(str(path)), error)
+                continue
+            comparison.add(for_dali, rgb, result)
+    if not comparison.rows()["decoding"].compared:
+        raise CloseupError("The server accepts none of these photos.")
+
+    for classifier in comparison.classifiers:
+        if classifier.sheet.tiles:
+            classifier.sheet.save(path := out / f"{classifier.name}.png")
+            log.info("The crops as %s saw them are in %s", classifier.name, path)
+    return _report(comparison)
+
+
+def _report(comparison: Comparison) -> int:
+    rows = comparison.rows()
+    table = [["stage", "compared", "difference", "limit", ""]]
+    for stage, row in rows.items():
+        cells = [row.difference, row.limit, "ok" if row.passes else "MISMATCH"]
+        table.append(
+            [stage, str(row.compared), *(cells if row.compared else ["", "", "unchecked"])]
+        )
+    print(*align(table), sep="\n")
+
+    shares = {"same objects": comparison.same_objects}
+    shares |= {f"same top class in {x.name}": x.same_top_class for x in comparison.classifiers}
+    print("\nEnd to end, where rounding in a resize can turn a near tie:")
+    for name, share in shares.items():
+        if share.total:
+            print(f"  {name}: {share.same} of {share.total}")
+
+    if wrong := [stage for stage, row in rows.items() if not row.passes]:
+        print(f"\nMISMATCH in {', '.join(wrong)}.")
+        return 1
+    if not rows["boxes"].compared:
+        print("\nNeither side found an object, so this proves nothing. Give it other photos.")
+        return 1
+    unchecked = [stage for stage, row in rows.items() if not row.compared]
+    rest = f" These photos gave nothing to compare in {', '.join(unchecked)}." if unchecked else ""
+    print(f"\nThe served cascade matches the plain loop.{rest}")
+    return 0

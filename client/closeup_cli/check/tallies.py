@@ -1,0 +1,114 @@
+"""How far the two sides of one stage lie apart, over all photos, and how far they may."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from closeup import DetectedObject
+from closeup_cli.check.plain_networks import Found, overlap
+from closeup_runtime.tensors import Array
+
+SCORE_TOLERANCE = 0.01
+SAME_BOX_IOU = 0.7
+
+
+class Row(NamedTuple):
+    compared: int
+    difference: str
+    limit: str
+    passes: bool
+
+
+@dataclass
+class Pixels:
+    """In levels of 0-255. Both limits are for each picture."""
+
+    most_mean: float = 1
+    most_off: float = 0.002  # The share of its values that may be over 4 levels off.
+    means: list[float] = field(default_factory=list)
+    shares_off: list[float] = field(default_factory=list)
+
+    def add(self, served: Array, plain: Array) -> None:
+        fits = served.shape == plain.shape
+        differences = np.abs(served.astype(np.float32) - plain) if fits else np.array(255)
+        self.means.append(float(differences.mean()))
+        self.shares_off.append(float((differences > 4).mean()))
+
+    def row(self) -> Row:
+        mean, off = max(self.means, default=0), max(self.shares_off, default=0)
+        difference = f"mean {mean:.2f} levels, {off:.1%} over 4"
+        passes = mean <= self.most_mean and off <= self.most_off
+        limit = f"{self.most_mean:.1f}, {self.most_off:.1%}"
+        return Row(len(self.means), difference, limit, passes)
+
+
+@dataclass
+class Objects:
+    compared: int = 0
+    unmatched: int = 0
+    offsets: list[float] = field(default_factory=list)  # In the detector's pixels.
+
+    def add(
+        self, served: list[DetectedObject], plain: list[Found], scale: float, floor: float
+    ) -> None:
+        """`plain` includes near misses. Below the score `floor`, a cap has dropped objects."""
+        free = list(plain)
+        for each in served:
+            twins = [x for x in free if x.label == each.label]
+            twins = [x for x in twins if abs(x.score - each.score) <= SCORE_TOLERANCE]
+            offsets = [np.abs(np.subtract(x.box, each.box)).max() for x in twins]
+            twin = twins[int(np.argmin(offsets))] if twins else None
+            if twin and (min(offsets) <= 0.2 or overlap(twin.box, each.box) >= SAME_BOX_IOU):
+                free.remove(twin)
+                # A result gives tenths of a pixel.
+                self.offsets.append(max(min(offsets) - 0.05, 0) * scale)
+            else:
+                self.unmatched += 1
+        missed = sum(x.score >= max(x.min_score, floor) + SCORE_TOLERANCE for x in free)
+        self.unmatched += missed
+        self.compared += len(served) + missed
+
+    def row(self) -> Row:
+        offset = statistics.median(self.offsets or [0])
+        # NMS can keep either of two boxes whose scores tie, as they often do in FP16.
+        allowed = self.compared // 50
+        difference = f"{self.unmatched} unmatched, boxes {offset:.2f} px"
+        passes = self.unmatched <= allowed and offset <= 0.5
+        return Row(self.compared, difference, f"{allowed}, 0.5 px", passes)
+
+
+@dataclass
+class Routes:
+    compared: int = 0
+    wrong: int = 0
+
+    def add(self, served: str, plain: str) -> None:
+        self.compared += 1
+        self.wrong += served != plain
+
+    def row(self) -> Row:
+        return Row(self.compared, f"{self.wrong} routed otherwise", "0", not self.wrong)
+
+
+@dataclass
+class Values:
+    """The largest difference for each crop."""
+
+    is_exact: bool
+    differences: list[float] = field(default_factory=list)
+    scales: list[float] = field(default_factory=list)
+
+    def add(self, difference: float, scale: float) -> None:
+        self.differences.append(difference)
+        self.scales.append(scale)
+
+    def row(self) -> Row:
+        count = len(self.differences)
+        if self.is_exact:
+            most = max(self.differences, default=0)
+            return Row(count, f"most {most:.4f}", "0.005", most <= 0.005)
+        # Relative, or an unsure classifier's low scores would hide any fault.
+        share = sum(self.differences) / max(sum(self.scales), 0.5)
+        return Row(count, f"{share:.0%} of the top score", "25%", share <= 0.25)

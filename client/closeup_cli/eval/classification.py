@@ -1,0 +1,112 @@
+"""A classifier's accuracy on crops that lie in a folder for each class."""
+
+import json
+import re
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from closeup import CloseupError
+from closeup._images import rgb_pixels
+from closeup._table import align, printable
+from closeup_cli.eval import sending
+from closeup_cli.eval.confusion import Confusion
+from closeup_cli.inner_models import InnerModels
+from closeup_runtime.contract.errors import suggestion
+from closeup_runtime.contract.parameters import folded
+from closeup_runtime.tensors import Array
+from closeup_server.files.photo_files import photos_in
+from closeup_server.plan.cascade_plan import Plan
+
+
+def choose(plan: Plan, name: str) -> tuple[str, list[str]]:
+    """The classifier and its labels. An empty name stands for the only one."""
+    labelled = {x: each.labels for x, each in plan.classifiers.items() if each.labels is not None}
+    if not name and len(labelled) == 1:
+        (name,) = labelled
+    if name not in labelled:
+        raise CloseupError(
+            f"--classifier must name one that has labels; {suggestion(name, labelled)}"
+        )
+    return name, labelled[name]
+
+
+def true_classes(root: Path, labels: list[str]) -> dict[Path, int | None]:
+    folders = (each for each in sorted(root.iterdir()) if each.is_dir() and each.name[0] != ".")
+    classes = {
+        photo: class_id
+        for folder in folders
+        if (photos := photos_in(folder))
+        for class_id in [_class_of(folder, labels)]
+        for photo in photos
+    }
+    if not set(classes.values()) - {None}:
+        raise CloseupError(
+            f"{root} must hold a folder of crops for each class, named as its label."
+        )
+    return classes
+
+
+def _class_of(folder: Path, labels: list[str]) -> int | None:
+    """For a classifier of one label, any other folder holds crops that must get no answer."""
+
+    def simple(name: str) -> str:
+        return re.sub(r"[_/]", " ", folded(name))
+
+    def parts(label: str) -> list[str]:
+        """Of "n01443537 goldfish, Carassius auratus", its WordNet id and each synonym."""
+        return [simple(each) for each in re.split(r",|(?<=^n\d{8}) ", label)]
+
+    name = simple(folder.name)
+    for matches in (
+        [n for n, label in enumerate(labels) if label == folder.name],
+        [n for n, label in enumerate(labels) if simple(label) == name],
+        [n for n, label in enumerate(labels) if name in parts(label)],
+        [int(name)] if name.isdecimal() and int(name) < len(labels) != 1 else [],
+    ):
+        if len(matches) > 1:
+            raise CloseupError(
+                f"{folder} could be any of the classes {matches}. Name it by its id."
+            )
+        if matches:
+            return matches[0]
+    if len(labels) == 1:
+        return None
+    raise CloseupError(f"{folder} is not named as a class; {suggestion(folder.name, labels)}")
+
+
+def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int | None], out: Path) -> int:
+    """Returns the exit status, which is 1 if a crop was left out."""
+    _, labels = choose(plan, name)
+    with closing(InnerModels(url, plan.name)) as inner:
+
+        def best_classes(path: Path) -> tuple[Array, bool]:
+            crop = rgb_pixels(path)
+            scores = inner.infer(f"classify_{name}", "CROP", crop)["SCORES"]
+            ranked = np.argsort(-scores, kind="stable")[:5].copy()
+            return ranked, scores.max() >= plan.classifiers[name].min_score
+
+        answers = sending.answers(best_classes, list(truth))
+
+    pairs = Counter(
+        (truth[x], int(best[0]) if sure else None) for x, (best, sure) in answers.items()
+    )
+    confusion = Confusion.of(pairs, labels)
+    right = sum(count for (true, given), count in pairs.items() if true == given)
+    among_five = sum(truth[path] in best for path, (best, _) in answers.items())
+    figures = {"top-1": 100 * right / len(answers), "top-5": 100 * among_five / len(answers)}
+
+    out.mkdir(parents=True, exist_ok=True)
+    report = {"format": 1, "classifier": name, "crops": len(answers), **figures}
+    text = json.dumps({**report, "confusion": confusion.to_json()}, indent=2)
+    (out / f"classifier_{name}.json").write_text(text + "\n")
+    confusion.write_csv(out / f"confusion_{name}.csv")
+    confusion.plot(out / f"confusion_{name}.png")
+
+    table = [[printable(cell) for cell in row] for row in confusion.table()]
+    summary = [[key, f"{value:.1f}%"] for key, value in figures.items()]
+    shown = summary if len(labels) > 5 else summary[:1]
+    print(*align(table), "", f"{len(answers)} crops", *align(shown), sep="\n")
+    return int(len(answers) < len(truth))

@@ -1,0 +1,1 @@
+"""What callers rely on: parameters, errors and the result document."""

@@ -1,0 +1,1 @@
+"""What the public models do around the cascade: admission, isolation and metrics."""

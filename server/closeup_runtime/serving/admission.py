@@ -1,0 +1,92 @@
+"""How much work runs at once, and how much may wait. The rest is refused."""
+
+import math
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
+
+from closeup_runtime.contract.errors import shared_memory_full, unavailable
+from closeup_runtime.gate import Gate
+
+# A waiting request is held as its upload, which may be a 64 MiB bitmap.
+_MOST_BYTES = 1 << 30
+# In units of what runs at once. Sixteen of the largest phone photos fit.
+_WAITING_PIXEL_LOADS = 16
+# A decoded photo crosses /dev/shm twice, and its crops once or twice more. Triton never gives
+# that room back, so a photo that can't fit must not even try.
+_LEAST_SHARED_BYTES_PER_PIXEL = 9
+_USUAL_SHARED_BYTES_PER_PIXEL = 18
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """The parameters of a public model's config.pbtxt."""
+
+    requests_in_flight: int
+    requests_waiting: int
+    megapixels_in_flight: int
+
+    @classmethod
+    def read(cls, parameters: Mapping[str, str]) -> "Capacity":
+        return cls(*(int(parameters[each.name]) for each in fields(cls)))
+
+    @property
+    def requests(self) -> int:
+        return self.requests_in_flight + self.requests_waiting
+
+
+class Quota:
+    """Refuses rather than waits. The first taker always fits."""
+
+    def __init__(self, most: float, what: str) -> None:
+        self._most, self._what, self._taken = most, what, 0
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def taken(self, amount: int) -> Iterator[None]:
+        with self._lock:
+            if self._taken and self._taken + amount > self._most:
+                raise unavailable("overloaded", f"too many {self._what} are waiting; try later")
+            self._taken += amount
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._taken -= amount
+
+
+class Admission:
+    def __init__(self, capacity: Capacity) -> None:
+        # A tmpfs without a limit reports a size of 0.
+        self._shared_bytes = shutil.disk_usage("/dev/shm").total or math.inf
+        wanted = capacity.megapixels_in_flight * 10**6
+        pixels = min(wanted, self._shared_bytes / _USUAL_SHARED_BYTES_PER_PIXEL)
+        self._requests = Quota(capacity.requests, "requests")
+        self._bytes = Quota(_MOST_BYTES, "bytes")
+        self._large = Quota((_WAITING_PIXEL_LOADS + 1) * wanted, "large photos")
+        self._slots = Gate(capacity.requests_in_flight)
+        self._pixels = Gate(pixels)
+        # The slots alone bound photos up to this size, so they needn't wait behind large ones.
+        self._small = pixels / capacity.requests_in_flight
+
+    def take_place(self, upload_bytes: int) -> ExitStack:
+        """Among the running and waiting requests, until the result is closed."""
+        with ExitStack() as place:
+            place.enter_context(self._requests.taken(1))
+            place.enter_context(self._bytes.taken(upload_bytes))
+            return place.pop_all()
+
+    @contextmanager
+    def running(self, pixels: int, check: Callable[[], None]) -> Iterator[None]:
+        """Waits for a turn, in order of arrival."""
+        if pixels * _LEAST_SHARED_BYTES_PER_PIXEL > self._shared_bytes:
+            raise shared_memory_full()
+        with ExitStack() as turn:
+            if pixels > self._small:
+                turn.enter_context(self._large.taken(pixels))
+                turn.enter_context(self._pixels.passed(pixels, check))
+            turn.enter_context(self._slots.passed(1, check))
+            check()
+            yield

@@ -1,0 +1,57 @@
+"""The way through the public model that takes crops which the caller has cut."""
+
+import numpy as np
+
+from closeup_runtime.cascade.classifying import Classifiers
+from closeup_runtime.contract import document, parameters
+from closeup_runtime.contract.document import Answers
+from closeup_runtime.contract.errors import RequestError
+from closeup_runtime.serving.call import Call
+from closeup_runtime.serving.reception import Services
+from closeup_runtime.settings import Limits
+from closeup_runtime.tensors import Array, text_tensor
+
+
+class CropsDoor:
+    def __init__(self, services: Services, crops_in_flight: int) -> None:
+        self._services = services
+        self._classifiers = Classifiers(services.settings, crops_in_flight, services.infer)
+
+    def __call__(self, call: Call) -> Array:
+        services, inputs = self._services, call.request.inputs
+        name, ranking = parameters.parse_for_crops(call.request.parameters, services.settings)
+        crops = split(inputs["PIXELS"][0], inputs["SIZES"][0], services.settings.limits)
+        pixels = inputs["PIXELS"].size // 3
+
+        def classify() -> list[Answers]:
+            answers = [Answers() for _ in crops]
+            jobs = ((each, name, crop) for each, crop in zip(answers, crops, strict=True))
+            self._classifiers.run(jobs, {name: ranking}, call.check)
+            return answers
+
+        with services.admission.running(pixels, call.check):
+            answers = services.isolation.run(lambda: services.attempt(call, pixels, classify))
+        services.metrics.objects.observe(len(crops))
+        return text_tensor(document.write_crops(services.settings, answers))
+
+
+def split(pixels: Array, sizes_hw: Array, limits: Limits) -> list[Array]:
+    """Views of RGB crops that lie end to end."""
+    if len(sizes_hw) > limits.crops:
+        cause = f"there are {len(sizes_hw)} crops, and a request may have {limits.crops}"
+        raise RequestError("too_many_crops", cause)
+    sizes = sizes_hw.tolist()
+    for index, (height, width) in enumerate(sizes):
+        if min(height, width) < 1:
+            cause = f"crop {index} has a height of {height} and a width of {width}"
+            raise RequestError("crops_invalid", cause)
+    areas = [height * width for height, width in sizes]
+    if sum(areas) > limits.crop_megapixels * 1e6:
+        total, limit = sum(areas) / 1e6, limits.crop_megapixels
+        cause = f"the crops have {total:,.1f} megapixels, and the limit is {limit:g}"
+        raise RequestError("crops_too_large", cause)
+    if 3 * sum(areas) != len(pixels):
+        cause = f"SIZES adds up to {3 * sum(areas)} bytes of RGB, but PIXELS has {len(pixels)}"
+        raise RequestError("crops_invalid", cause)
+    parts = np.split(pixels, 3 * np.cumsum(areas, dtype=np.int64))[:-1]
+    return [part.reshape(*size, 3) for part, size in zip(parts, sizes, strict=True)]

@@ -1,0 +1,163 @@
+"""Makes an INT8 classifier from the crops that the cascade finds in the user's photos."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from closeup_runtime.cascade import dispatch
+from closeup_runtime.contract.errors import RequestError
+from closeup_runtime.contract.parameters import Options
+from closeup_runtime.tensors import Array
+from closeup_runtime.uploads import images
+from closeup_server.build import pipelines, served_graphs
+from closeup_server.build.pipelines import Pipeline
+from closeup_server.engines.dali import DaliPipeline
+from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
+from closeup_server.errors import BuildError
+from closeup_server.graphs import int8
+from closeup_server.graphs.graph import Graph, Network
+from closeup_server.machine.cores import usable_cores
+from closeup_server.plan.cascade_plan import Plan
+from closeup_server.plan.classifier_plan import ClassifierPlan
+from closeup_server.plan.execution import Photos
+
+# So that one crowd doesn't stand for the whole folder.
+_MOST_CROPS_OF_A_PHOTO = 8
+_ENOUGH_CROPS = 480
+# Whole photos are held out, since two boxes in one photo often show the same thing.
+_HOLD_OUT_EVERY = 3
+_FEW_HELD_OUT = 30
+_POOR_AGREEMENT = 0.9
+_POOR_COSINE = 0.98
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Crops:
+    """The classifier's inputs, each a batch of one."""
+
+    calibrating: list[Array]
+    held_out: list[Array]
+
+
+def to_int8(plan: Plan, name: str, detector: Network, classifier: Network) -> Network:
+    own = plan.classifiers[name]
+    weights, photos = own.source.weights, own.execution.calibration
+    assert photos is not None
+    if not int8.is_fp32(classifier):
+        raise BuildError(
+            f'{weights} is already quantised or in FP16. Remove precision = "int8" from '
+            f"classifiers.{name}, or give it the FP32 export."
+        )
+    log.info("Calibrating %s on the photos in %s", name, photos.folder)
+    crops = split(_crops_by_photo(plan, name, detector, classifier, photos))
+    if not crops.held_out:
+        raise BuildError(
+            f"classifiers.{name}.calibration: the detector finds objects for it in fewer than two "
+            f"of the photos in {photos.folder}. Give it 100 or more, like those to be served."
+        )
+    try:
+        quantised = int8.quantise(classifier, crops.calibrating)
+        before, after = (_outputs(own, each, crops.held_out) for each in (classifier, quantised))
+    except Exception as error:  # onnx and ONNX Runtime share no base class.
+        raise BuildError(f"{weights} can't be quantised: {error}") from error
+    report = _report_features if own.labels is None else _report_classes
+    report(name, len(crops.calibrating), before, after)
+    if len(before) < _FEW_HELD_OUT:
+        log.warning(
+            "INT8 %s was checked on only %d crops. Calibrate on more photos.", name, len(before)
+        )
+    return quantised
+
+
+def split(crops_by_photo: Iterator[list[Array]]) -> Crops:
+    crops = Crops([], [])
+    for number, found in enumerate(filter(None, crops_by_photo)):
+        (crops.held_out if number % _HOLD_OUT_EVERY == 1 else crops.calibrating).extend(found)
+        if len(crops.held_out) + len(crops.calibrating) >= _ENOUGH_CROPS:
+            break
+    return crops
+
+
+def _crops_by_photo(
+    plan: Plan, name: str, detector: Network, classifier: Network, photos: Photos
+) -> Iterator[list[Array]]:
+    """Runs the very pipelines and graph that will be served."""
+    preprocess = _load(pipelines.preprocess(plan, detector))
+    crop = _load(pipelines.crop(plan.classifiers[name], classifier, folds_normalisation=False))
+    session = OnnxRuntimeSession(detector.model.SerializeToString(), usable_cores())
+    outputs = list(session.outputs)
+    route, wanted = plan.classifiers[name].route, plan.detector
+    class_ids = route.class_ids or wanted.class_ids
+    options = Options(wanted.min_score, wanted.class_min_scores, class_ids, plan.limits.objects, {})
+    reader = images.Reader(plan.limits)
+
+    for path in photos.paths:
+        try:
+            file = reader.for_dali(path.read_bytes())
+            (image,), (tensor,), (placement,) = preprocess.run(
+                {"ENCODED": [np.frombuffer(file, np.uint8)]}
+            )
+        except (RequestError, RuntimeError) as error:
+            cause = error if isinstance(error, RequestError) else "it can't be decoded"
+            log.warning("Calibration leaves out %s: %s", path, cause)
+            continue
+        results = session.run(outputs, {Graph.input: tensor[np.newaxis]})
+        found = {key: batch[0] for key, batch in zip(outputs, results, strict=True)}
+        detections, _ = dispatch.select({"IMAGE": image, "PLACEMENT": placement, **found}, options)
+        views = (route.crop(image, each.box_xyxy) for each in detections)
+        crops = (np.ascontiguousarray(view) for view in views if view is not None)
+        yield [np.stack(crop.run({"CROP": [x]})[0]) for x in islice(crops, _MOST_CROPS_OF_A_PHOTO)]
+
+
+def _load(pipeline: Pipeline) -> DaliPipeline:
+    with tempfile.TemporaryDirectory() as scratch:
+        return DaliPipeline(pipeline.write(Path(scratch), "cpu"), max_batch_size=1, threads=1)
+
+
+def _outputs(plan: ClassifierPlan, network: Network, crops: list[Array]) -> Array:
+    served = served_graphs.classifier(plan, network, folds_normalisation=False)
+    session = OnnxRuntimeSession(served.model.SerializeToString(), usable_cores())
+    return np.concatenate([session.run(["SCORES"], {Graph.input: crop})[0] for crop in crops])
+
+
+def _report_classes(name: str, calibrating: int, fp32: Array, quantised: Array) -> None:
+    agrees, top_scores = fp32.argmax(axis=1) == quantised.argmax(axis=1), fp32.max(axis=1)
+    if fp32.shape[1] == 1:
+        # One label is always the top one, so what counts is whether it passes.
+        agrees = (top_scores >= 0.5) == (quantised[:, 0] >= 0.5)
+    sure = agrees[top_scores >= 0.5]
+    agreeing, total = agrees.sum(), len(agrees)
+    log.info(
+        "INT8 %s: calibrated on %d crops. Top-1 agreement with FP32 on %d others: %.0f%%; "
+        "where FP32's score is 0.5 or more, %d of %d.",
+        *(name, calibrating, total, 100 * agreeing / total, sure.sum(), len(sure)),
+    )
+    if agreeing < _POOR_AGREEMENT * total:
+        log.warning(
+            "INT8 %s agrees with FP32 on only %d of %d crops, which is poor. Check its accuracy "
+            "on your own labels before you rely on it.",
+            *(name, agreeing, total),
+        )
+
+
+def _report_features(name: str, calibrating: int, fp32: Array, quantised: Array) -> None:
+    lengths = np.linalg.norm(fp32, axis=1) * np.linalg.norm(quantised, axis=1)
+    cosine = ((fp32 * quantised).sum(axis=1) / lengths.clip(1e-12)).mean()
+    log.log(
+        logging.INFO if cosine >= _POOR_COSINE else logging.WARNING,
+        "INT8 %s: calibrated on %d crops. Mean cosine with FP32's features on %d others: %.3f%s",
+        *(
+            name,
+            calibrating,
+            len(fp32),
+            cosine,
+            "." if cosine >= _POOR_COSINE else ", which is poor.",
+        ),
+    )

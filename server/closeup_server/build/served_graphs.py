@@ -1,0 +1,85 @@
+"""The two kinds of ONNX graph that Triton serves."""
+
+import logging
+
+from closeup_server.errors import BuildError
+from closeup_server.graphs import fp16, nms
+from closeup_server.graphs.graph import Graph, Network, nodes_in
+from closeup_server.networks import labels
+from closeup_server.networks.detectors.family import Family
+from closeup_server.networks.exports import adapt
+from closeup_server.plan.classifier_plan import ClassifierPlan
+from closeup_server.plan.detector_plan import DetectorPlan
+from closeup_server.plan.execution import Execution
+
+_QUANTISING = {"QuantizeLinear", "DynamicQuantizeLinear"}
+
+log = logging.getLogger(__name__)
+
+
+def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> list[Network]:
+    """The network, its family's box decoding, and NMS: in one graph, or for TensorRT in two.
+
+    TensorRT would choose FP16 for the boxes too, and has no profile for what NMS gives.
+    """
+    network, family = plan.source.load(), plan.source.family
+    # Only a stand-in for a catalogue file can fail these two here.
+    if not family.fits(network):
+        raise BuildError(
+            f"{plan.source.weights} gives {list(network.output_dims)} for an image, "
+            f"but a {family.name} detector gives {family.layout}."
+        )
+    classes = family.count_classes(network) or len(plan.labels)
+    labels.check_count(plan.labels, classes, plan.source.weights, "detector.labels")
+    adapt.warn_if_unbatched(plan.source.weights, network)
+
+    size_step = family.size_step if plan.trims_padding and _shrinks(network, family) else None
+    folded = family.normalisation if folds_normalisation else None
+    graph = Graph(network.size_hw, folded, any_size=size_step is not None)
+    output, first = graph.run(in_its_precision(network, plan.execution, "detector")), []
+    if plan.execution.accelerator == "tensorrt":
+        graph.output("OUTPUT", output, network.output_dims)
+        first.append(Network(graph.model, network.size_hw, network.output_dims, network.batches))
+        graph = Graph.after(network)
+        output = graph.input
+    found = family.decode(graph, output, network)
+    if isinstance(found, nms.Detections):
+        nms.add_outputs_without_nms(graph, found, slots)
+    else:
+        nms.add_outputs(graph, found, classes, network.size_hw, plan.nms_iou, slots)
+    return [*first, Network(graph.model, network.size_hw, (slots, 4), network.batches, size_step)]
+
+
+def in_its_precision(network: Network, execution: Execution, table: str) -> Network:
+    operators = {node.op_type for node in nodes_in(network.model.graph)}
+    if execution.precision == "fp16" and operators & _QUANTISING:
+        raise BuildError(f'{table} is quantised already. Remove precision = "fp16".')
+    if execution.accelerator != "tensorrt":
+        return fp16.convert(network) if execution.precision == "fp16" else network
+    if "NonMaxSuppression" in operators:
+        raise BuildError(f"{table} has its own NMS. For TensorRT, export it without.")
+    gives_pixels = table == "detector" and (network.samples > min(network.size_hw) / 2).any()
+    if gives_pixels and execution.precision == "fp16":
+        log.warning(
+            "This detector's file decodes its own boxes, and TensorRT may do that in FP16, which "
+            "moves a box by up to half a pixel of its input. Without TensorRT it stays in FP32."
+        )
+    return network
+
+
+def _shrinks(network: Network, family: Family) -> bool:
+    """Whether it keeps its family's layout on the flattest and on the narrowest input."""
+    step, (height, width) = family.size_step, network.size_hw
+    if step is None or height % step or width % step:
+        return False
+    smaller = (adapt.at_size(network, size) for size in ((step, width), (height, step)))
+    return all(each and family.fits(each) for each in smaller)
+
+
+def classifier(plan: ClassifierPlan, network: Network, folds_normalisation: bool) -> Network:
+    """The network and its activation."""
+    graph = Graph(network.size_hw, plan.normalisation if folds_normalisation else None)
+    values = graph.op("Flatten", graph.run(network))
+    dims = (plan.source.count,)
+    graph.output("SCORES", graph.op(plan.activation, values) if plan.activation else values, dims)
+    return Network(graph.model, network.size_hw, dims, network.batches)

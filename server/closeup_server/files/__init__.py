@@ -1,0 +1,1 @@
+"""The user's files and Closeup's own folders."""

@@ -1,0 +1,1 @@
+"""Where a network comes from, and what it takes and gives."""

@@ -1,0 +1,100 @@
+"""The networks that Closeup knows by name. All are under the Apache-2.0 licence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from closeup_server.graphs import detr as detr_graph
+from closeup_server.graphs.graph import Network, Size
+from closeup_server.networks.catalogue.downloads import HUGGING_FACE, Download
+from closeup_server.networks.detectors import detr, yolox
+from closeup_server.networks.detectors.family import Family
+
+DEFAULT_DETECTOR = "yolox-nano"
+# Many company networks reach a mirror of Hugging Face, but not GitHub.
+FALLBACK_DETECTOR = "detr-resnet50"
+DEFAULT_MIN_SCORE = 0.3
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Trained on COCO."""
+
+    weights: Download
+    family: Family
+    # For weights that come without a graph.
+    build: Callable[[Path, Size], Network] | None = None
+    min_score: float = DEFAULT_MIN_SCORE
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A ResNet trained on ImageNet, with the normalisation of its config.json."""
+
+    weights: Download
+    features: int
+    classes: int = 1000
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+def _yolox(size: str, sha256: str) -> Detector:
+    release = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
+    name = f"yolox_{size}.onnx"
+    return Detector(Download(name, f"{release}/{name}", sha256), yolox.FAMILY)
+
+
+def _safetensors(name: str, repository: str, revision: str, sha256: str) -> Download:
+    url = f"{HUGGING_FACE}/{repository}/resolve/{revision}/model.safetensors"
+    return Download(f"{name}.safetensors", url, sha256)
+
+
+DETECTORS = {
+    "yolox-nano": _yolox(
+        "nano", "c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d"
+    ),
+    "yolox-tiny": _yolox(
+        "tiny", "427cc366d34e27ff7a03e2899b5e3671425c262ea2291f88bb942bc1cc70b0f7"
+    ),
+    "yolox-s": _yolox("s", "c5c2d13e59ae883e6af3b45daea64af4833a4951c92d116ec270d9ddbe998063"),
+    "detr-resnet50": Detector(
+        _safetensors(
+            "detr_resnet50",
+            "facebook/detr-resnet-50",
+            revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+            sha256="830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+        ),
+        detr.FAMILY,
+        build=detr_graph.build,
+        # Its scores run high: at 0.3, two of three boxes on COCO photos are wrong.
+        min_score=0.9,
+    ),
+}
+
+CLASSIFIERS = {
+    "resnet18": Classifier(
+        _safetensors(
+            "resnet18",
+            "timm/resnet18.a1_in1k",
+            revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
+            sha256="80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+        ),
+        features=512,
+    ),
+    "resnet50": Classifier(
+        _safetensors(
+            "resnet50",
+            "timm/resnet50.a1_in1k",
+            revision="767268603ca0cb0bfe326fa87277f19c419566ef",
+            sha256="773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+        ),
+        features=2048,
+    ),
+}
+
+# timm's own files don't name the classes.
+IMAGENET_LABELS = Download(
+    "imagenet_labels.json",
+    f"{HUGGING_FACE}/microsoft/resnet-50/resolve/34c2154c194f829b11125337b98c8f5f9965ff19/config.json",
+    "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e",
+)

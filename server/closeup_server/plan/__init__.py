@@ -1,0 +1,1 @@
+"""A configuration with nothing left open."""

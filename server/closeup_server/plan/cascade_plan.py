@@ -1,0 +1,70 @@
+"""A configuration with nothing left open: files on disk, labels read, defaults filled in."""
+
+import hashlib
+import json
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+
+import pooch
+
+from closeup_runtime.settings import Limits
+from closeup_server.config import Config
+from closeup_server.networks.exports import export
+from closeup_server.plan import classifier_plan, detector_plan
+from closeup_server.plan.classifier_plan import ClassifierPlan
+from closeup_server.plan.detector_plan import DetectorPlan
+from closeup_server.plan.execution import Execution, Photos
+from closeup_server.plan.sizing import Device
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    detector: DetectorPlan
+    classifiers: dict[str, ClassifierPlan]
+    # Pixels travel as UINT8, and the ONNX graphs normalise them.
+    folds_normalisation: bool
+    limits: Limits
+    # What closeup.toml changes in the sizing.
+    capacity: dict[str, int]
+
+    @property
+    def executions(self) -> dict[str, Execution]:
+        """By their tables in closeup.toml."""
+        classifiers = {f"classifiers.{x}": each.execution for x, each in self.classifiers.items()}
+        return {"detector": self.detector.execution, **classifiers}
+
+    def digest(self) -> str:
+        """Of the weights and the settings, wherever the files lie and whichever the device."""
+        parts = [self.name, self.detector, self.classifiers, self.limits.objects]
+        return hashlib.sha256(json.dumps(parts, default=_content).encode()).hexdigest()
+
+
+def make(config: Config, folder: Path, device: Device, *, allow_fallback: bool) -> Plan:
+    """Downloads what is missing. Paths in the configuration are relative to `folder`."""
+    # Without padding only photos of one shape share a batch, and scores move a little. That pays
+    # on a CPU, once a lower precision has made the detector a large share of the time.
+    is_exact = all(each.precision in ("fp32", "fp16") for each in config.classifiers.values())
+    padding = config.detector.padding or ("full" if is_exact else "least")
+    normalise_in = config.normalise_in or ("network" if device == "cpu" else "dali")
+    detector = detector_plan.make(config.detector, folder, allow_fallback, padding == "least")
+    classifiers = {
+        name: classifier_plan.make(f"classifiers.{name}", each, detector, folder)
+        for name, each in config.classifiers.items()
+    }
+    given = config.limits.model_dump(exclude_none=True)
+    limits = Limits(**{x.name: given.pop(x.name) for x in fields(Limits) if x.name in given})
+    return Plan(config.name, detector, classifiers, normalise_in == "network", limits, given)
+
+
+def _content(value: object) -> object:
+    """What stands for a part of the plan in its digest."""
+    if isinstance(value, Path):
+        others = [] if value.suffix == ".safetensors" else export.external_data(value)
+        return [pooch.file_hash(file) for file in (value, *others)]
+    if isinstance(value, Photos):
+        return value.digests
+    if is_dataclass(value):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        return {name: part for name, part in parts.items() if not callable(part)}
+    raise TypeError(value)

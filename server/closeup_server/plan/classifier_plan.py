@@ -1,0 +1,174 @@
+"""Settles one [classifiers.NAME] against what is known of its network."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from closeup_runtime.cascade.routing import Route
+from closeup_server.config import ClassifierConfig, Fit, Interpolation
+from closeup_server.errors import ConfigError
+from closeup_server.graphs import resnet
+from closeup_server.graphs.graph import Normalisation
+from closeup_server.networks import catalogue, labels
+from closeup_server.networks.catalogue.downloads import fetch
+from closeup_server.networks.classifiers import onnx_file, timm_models
+from closeup_server.networks.classifiers.source import Source, Training
+from closeup_server.networks.exports import export
+from closeup_server.plan import execution, model_files
+from closeup_server.plan.detector_plan import DetectorPlan
+from closeup_server.plan.execution import Execution
+
+Activation = Literal["Softmax", "Sigmoid"]
+_MULTI_LABEL_MIN_SCORE = 0.5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Resize:
+    fit: Fit
+    interpolation: Interpolation
+    fill: int
+
+
+@dataclass(frozen=True)
+class ClassifierPlan:
+    source: Source
+    route: Route
+    resize: Resize
+    normalisation: Normalisation
+    activation: Activation | None
+    labels: list[str] | None  # None for raw features.
+    top_k: int
+    min_score: float
+    execution: Execution
+
+
+def make(
+    table: str, config: ClassifierConfig, detector: DetectorPlan, folder: Path
+) -> ClassifierPlan:
+    run_as = execution.settle(table, config, folder)
+    route = _route(table, config, detector)
+    source = _source(table, config, folder)
+    activation, is_multi_label = _activation(table, config, source)
+    usual_min_score = _MULTI_LABEL_MIN_SCORE if is_multi_label else 0
+    return ClassifierPlan(
+        source=source,
+        route=route,
+        labels=None if config.output == "features" else _labels(table, config, source, folder),
+        normalisation=_normalisation(table, config, source),
+        resize=_resize(table, config, source.training),
+        activation=activation,
+        top_k=config.top_k or (source.count if is_multi_label else 1),
+        min_score=usual_min_score if config.min_score is None else config.min_score,
+        execution=run_as,
+    )
+
+
+def _route(table: str, config: ClassifierConfig, detector: DetectorPlan) -> Route:
+    class_ids = labels.selection(config.classes, detector.labels, f"{table}.classes")
+    for class_id in class_ids or []:
+        if detector.class_ids is not None and class_id not in detector.class_ids:
+            name = detector.labels[class_id]
+            raise ConfigError(f"{table}.classes has {name!r}, which detector.classes leaves out.")
+    return Route(class_ids, list(config.region), config.margin, config.min_size)
+
+
+def _source(table: str, config: ClassifierConfig, folder: Path) -> Source:
+    features = config.output == "features"
+    if config.model.lower().startswith(timm_models.PREFIX):
+        name = config.model[len(timm_models.PREFIX) :].strip()
+        return timm_models.describe(table, name, folder, config.size, features)
+    if entry := catalogue.CLASSIFIERS.get(config.model.lower()):
+        weights, size = fetch(entry.weights), config.size or resnet.SIZE
+        load = partial(resnet.build, weights, size, features)
+        names = labels.imagenet() if config.labels is None and not features else None
+        # The fast resize: docs/configuration.md gives what it costs.
+        training = Training(names, entry.mean, entry.std, "rgb", "linear")
+        count = entry.features if features else entry.classes
+        return Source(weights, "output", size, load, count, "logits", training)
+    file = export.read(model_files.find(table, config.model, folder, catalogue.CLASSIFIERS))
+    return onnx_file.describe(table, file, file.size_for(table, config.size), config.output_name)
+
+
+def _activation(
+    table: str, config: ClassifierConfig, source: Source
+) -> tuple[Activation | None, bool]:
+    """What follows the network, and whether several labels can be true at once."""
+    problem = ""
+    match config.output, source.values:
+        case "features", _:
+            return None, False
+        case None | "softmax" | "probabilities", "distribution":
+            return None, False
+        case (None | "sigmoid", "independent") | ("probabilities", "independent" | "unclear"):
+            return None, True
+        case "sigmoid", "logits" | "unclear":
+            return "Sigmoid", True
+        case (None, "logits") | ("softmax", "logits" | "unclear") if source.count > 1:
+            return "Softmax", False
+        case "probabilities", _:
+            problem = "gives values outside 0-1, which are no probabilities"
+        case _, "distribution" | "independent":
+            problem = f"already ends in another activation than {config.output}"
+        case _ if source.count == 1:
+            problem = "gives one value, which a softmax would always make 1"
+        case _:
+            problem = "gives values that may be logits or probabilities"
+    raise ConfigError(
+        f'{source.weights} {problem}. Set {table}.output to "softmax" or "sigmoid" for logits, '
+        'to "probabilities" if they are that already, or to "features".'
+    )
+
+
+def _labels(table: str, config: ClassifierConfig, source: Source, folder: Path) -> list[str]:
+    names = source.training.labels
+    if config.labels is not None:
+        names = labels.resolve(config.labels, folder)
+    if names is None:
+        raise ConfigError(
+            f"{source.weights} doesn't name its {source.count} classes. Set {table}.labels to "
+            '"imagenet", a file or a list; or, for raw values, output = "features".'
+        )
+    labels.check_count(names, source.count, source.weights, f"{table}.labels")
+    return names
+
+
+def _normalisation(table: str, config: ClassifierConfig, source: Source) -> Normalisation:
+    # A grey network's luma is taken from RGB.
+    bgr = config.color_order == "bgr" and not source.is_grey
+    if source.takes_bytes:
+        if config.mean or config.std:
+            log.warning("%s.mean and std are unused, since its network takes bytes.", table)
+        return Normalisation(bgr=bgr)
+    mean, std = config.mean or source.training.mean, config.std or source.training.std
+    if mean is None or std is None:
+        # A wrong guess here would cost accuracy without any error.
+        raise ConfigError(
+            f"{source.weights} doesn't say how its pixels are normalised, so it needs "
+            f"{table}.mean and std: the values that it was trained with, for pixels scaled to 0-1."
+        )
+    return Normalisation(_for_bytes(mean), _for_bytes(std), bgr)
+
+
+def _resize(table: str, config: ClassifierConfig, training: Training) -> Resize:
+    interpolation = config.interpolation or training.interpolation
+    unsaid = [] if config.color_order or training.color_order else ['color_order = "rgb"']
+    unsaid += [] if interpolation else ['interpolation = "linear"']
+    if unsaid:
+        log.warning(
+            "%s: taking %s, which its file doesn't confirm. Write there what it was trained with.",
+            *(table, " and ".join(unsaid)),
+        )
+    if config.resize == "center_crop":
+        log.warning(
+            '%s.resize = "center_crop" cuts off both ends of a long box, such as a person\'s head.',
+            table,
+        )
+    return Resize(config.resize, interpolation or "linear", config.fill)
+
+
+def _for_bytes(fractions: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(round(255 * value, 6) for value in fractions)

@@ -1,0 +1,91 @@
+"""What `closeup bench` and the benchmarks conclude from their measurements."""
+
+import numpy as np
+import pytest
+
+from benchmarks import agreement, comparison
+from benchmarks.peers.plain import Found
+from benchmarks.workloads import Workload
+from closeup_cli import arguments
+from closeup_cli.bench import advice, perf_analyzer
+from closeup_cli.bench.stages import Stage, StageLoad
+from closeup_cli.main import run
+from closeup_server.machine.cpu import Features
+
+AVX2, NEWEST = Features("", True, False, False), Features("", True, True, True)
+DOG, CAT = Found([0, 0, 10, 10], 16, 244), Found([20, 0, 30, 10], 15, 285)
+
+
+def stage(role, precision="fp32", accelerator=None, on_gpu=False):
+    return Stage(f"closeup_{role}", role, 1, on_gpu, precision, accelerator)
+
+
+@pytest.mark.parametrize(
+    ("busy", "limit"),
+    [([0.2, None, 0.9], "classifier"), ([0.95, None, 0.7], "preprocess"), ([0.3, None, 0.4], None)],
+)
+def test_the_bottleneck_is_the_busiest_stage_if_it_is_busy(busy, limit):
+    stages = [stage(role) for role in ("preprocess", "dispatch", "classifier")]
+    loads = [StageLoad("", 1, 0, 0, 1, each) for each in busy]
+    assert advice.bottleneck(stages, loads) == (limit and stage(limit))
+
+
+@pytest.mark.parametrize(
+    ("classifier", "cpu", "named"),
+    [
+        (stage("classifier"), AVX2, {"int8", "openvino"}),
+        (stage("classifier"), NEWEST, {"int8", "openvino", "bf16"}),
+        (stage("classifier", "int8"), NEWEST, {"openvino"}),
+        (stage("classifier", "int8", "openvino"), NEWEST, set()),
+        (stage("classifier"), Features("", False, False, False), set()),
+        (stage("classifier", on_gpu=True), NEWEST, set()),
+    ],
+)
+def test_only_settings_that_this_cpu_gains_from_are_advised(classifier, cpu, named):
+    text = " ".join(advice.advise(classifier, [classifier], cpu))
+    assert {each for each in ("int8", "openvino", "bf16") if f'"{each}"' in text} == named
+
+
+@pytest.mark.parametrize(
+    ("text", "levels"), [("8, 1,8", [1, 8]), ("2:4", [2, 3, 4]), ("1:9:4", [1, 5, 9]), ("3", [3])]
+)
+def test_concurrency(text, levels):
+    assert arguments.parse(["bench", ".", "--concurrency", text]).concurrency == levels
+
+
+@pytest.mark.parametrize("text", ["0", "4:2", "1:4:0", "a", "1,,2", "1:2:3:4"])
+def test_a_wrong_concurrency_is_a_usage_error(text):
+    with pytest.raises(SystemExit, match="2"):
+        arguments.parse(["bench", ".", "--concurrency", text])
+
+
+def test_without_perf_analyzer(monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(perf_analyzer, "NAME", "no_such_analyzer")
+    (tmp_path / "a.jpg").touch()
+    assert run(["bench", str(tmp_path)]) == 1
+    assert "Run `make bench`" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("found", "expected"),
+    [
+        ([CAT, DOG], (1, 1)),
+        ([DOG], (0.5, 1)),
+        ([DOG, DOG, CAT, CAT], (0.5, 1)),
+        ([DOG._replace(box=[3, 0, 13, 10]), CAT], (0.5, 1)),
+        ([DOG._replace(class_id=15), CAT._replace(top_class=0)], (0.5, 0)),
+    ],
+)
+def test_agreement_with_the_plain_loop(found, expected):
+    assert agreement.compare([([DOG, CAT], found)]) == agreement.Agreement(*expected)
+
+
+def test_a_contender_that_does_less_work_ends_the_benchmark():
+    contenders = {comparison.PLAIN: lambda _: [DOG, CAT], "lazy": lambda _: [DOG]}
+    with pytest.raises(SystemExit, match="lazy did not find what the plain loop found"):
+        comparison.latency(contenders, Workload([b""], [[DOG, CAT]]), [[0]])
+
+
+def test_every_photo_is_in_one_round_of_a_pass():
+    workload = Workload([b""] * 110, [[DOG] * (n % 13) for n in range(110)])
+    assert np.bincount(np.concatenate(workload.rounds(18, 2))).tolist() == [2] * 110

@@ -1,0 +1,175 @@
+"""INT8 at build, and what each precision needs."""
+
+import logging
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import Image
+
+from closeup_cli.main import run
+from closeup_server.build import calibration
+from closeup_server.errors import BuildError, ConfigError
+from closeup_server.graphs import int8
+from closeup_server.machine import cpu
+from support import cascades, networks, photos
+
+INT8 = 'precision = "INT8"\ncalibration = "my photos"\n'
+BF16 = 'precision = "bf16"\naccelerator = "OpenVINO"\n'
+
+
+@pytest.fixture
+def config_file(tmp_path):
+    """Six photos of 8 tiles each, and the classifier `red` as a convolution, in INT8."""
+    config_file = cascades.write_config(tmp_path)
+    config_file.write_text(config_file.read_text() + INT8)
+    networks.convolution_classifier(tmp_path / "red.onnx")
+    (tmp_path / "my photos").mkdir()
+    for number in range(6):
+        (tmp_path / f"my photos/{number}.png").write_bytes(photos.crowd(8 + number)[0])
+    return config_file
+
+
+def test_the_build_quantises_and_reports_on_crops_that_it_held_out(config_file, caplog):
+    caplog.set_level(logging.INFO)
+    (config_file.parent / "my photos/cut.jpg").write_bytes(photos.cut_short())
+    shutil.copy(config_file.parent / "my photos/0.png", config_file.parent / "my photos/copy.png")
+    built = onnx.load(cascades.build(config_file) / "closeup_classifier_red/1/model.onnx")
+
+    kernels = [each for each in built.graph.initializer if len(each.dims) == 4]
+    assert [each.data_type for each in kernels] == [onnx.TensorProto.INT8]
+    assert re.search(r"calibrated on 32 crops\. Top-1 .* on 16 others: 100%", caplog.text)
+    assert "checked on only 16 crops" in caplog.text
+    assert re.search(r"leaves out .*cut\.jpg", caplog.text)
+    assert "poor" not in caplog.text
+
+
+def test_poor_agreement_gets_a_warning(config_file, caplog):
+    # One huge channel sets the step of the activations, and the others vanish in it.
+    networks.convolution_classifier(config_file.parent / "red.onnx", outlier=1e4)
+    cascades.build(config_file)
+    assert re.search(r"agrees with FP32 on only \d of 16 crops, which is poor", caplog.text)
+
+
+def test_it_calibrates_only_on_what_is_routed_to_the_classifier(config_file):
+    config_file.write_text(config_file.read_text() + 'classes = "blue"')
+    with pytest.raises(BuildError, match="finds objects for it in fewer than two of"):
+        cascades.build(config_file)
+
+
+def test_features_are_compared_by_their_cosine(config_file, caplog):
+    caplog.set_level(logging.INFO)
+    config_file.write_text(config_file.read_text() + 'output = "features"')
+    cascades.build(config_file)
+    assert re.search(r"cosine with FP32's features on 16 others: (0\.99|1\.00)", caplog.text)
+
+
+def test_photos_with_nothing_in_them(config_file):
+    for number, path in enumerate((config_file.parent / "my photos").iterdir()):
+        Image.new("L", (9, 9), number).save(path)
+    with pytest.raises(BuildError, match="finds objects for it in fewer than two of"):
+        cascades.build(config_file)
+
+
+def test_a_quantised_file_is_not_quantised_again(config_file):
+    body = """
+        bytes, scale, zero = DynamicQuantizeLinear(images)
+        coarse = DequantizeLinear(bytes, scale, zero)
+        mean = ReduceMean <axes = [1, 2, 3]> (coarse)
+        flat = Flatten(mean)
+        output = Mul(flat, ramp)
+    """
+    networks.save(config_file.parent / "red.onnx", [1, 3, 8, 8], body, ramp=np.arange(256.0))
+    with pytest.raises(BuildError, match="already quantised"):
+        cascades.build(config_file)
+
+
+def test_the_digest_follows_the_photos_but_not_their_names(config_file):
+    first, folder = cascades.plan_of(config_file).digest(), config_file.parent / "my photos"
+    (folder / "0.png").rename(folder / "z.png")
+    assert cascades.plan_of(config_file).digest() == first
+    (folder / "z.png").unlink()
+    assert cascades.plan_of(config_file).digest() != first
+
+
+def test_a_photo_s_crops_stay_together():
+    crops = calibration.split(iter([["a", "a"], [], ["b", "b"], ["c"], ["d"], ["e"]]))
+    assert (crops.calibrating, crops.held_out) == (["a", "a", "c", "d"], ["b", "b", "e"])
+
+
+@given(arrays(float, (4, 9), elements=st.floats(-64, 64)))
+def test_rounding_keeps_each_kernel_s_sum(values):
+    rounded = int8.round_keeping_sums(values)
+    assert ((rounded == np.floor(values)) | (rounded == np.ceil(values))).all()
+    assert abs((rounded - values).sum(axis=1)).max() <= 0.5 + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('precision = "int8"', 'needs calibration = "FOLDER"'),
+        ('precision = "int8"\ncalibration = "gone"', "calibration: there is no folder .*gone"),
+        ('precision = "int8"\ncalibration = "."', "calibration: There are no image files"),
+        ('precision = "bf16"', 'needs accelerator = "openvino"'),
+        ('precision = "int4"', "precision: .*'fp32', 'fp16', 'int8' or 'bf16'"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, keys, message):
+    with pytest.raises(ConfigError, match=message):
+        cascades.plan_of(cascades.write_config(tmp_path, classifier_keys=keys))
+
+
+def test_a_gpu_build_refuses_the_cpu_s_settings(config_file, caplog):
+    out = str(config_file.with_name("out"))
+    assert run(["build", "--config", str(config_file), "--device", "gpu", "--out", out]) == 1
+    assert 'classifiers.red.precision = "int8" is for a CPU' in caplog.text
+
+
+def test_bf16_on_a_cpu_without_it_builds_but_does_not_serve(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(cpu, "features", lambda: cpu.Features("old", True, False, False))
+    monkeypatch.setattr("closeup_server.commands.usable_cores", lambda: 2)
+    config = ["--config", str(cascades.write_config(tmp_path, classifier_keys=BF16))]
+    assert run(["build", *config, "--out", str(tmp_path / "out")]) == 0
+    assert "this machine can't serve the repository" in caplog.text
+    text = (tmp_path / "out/closeup_classifier_red/config.pbtxt").read_text()
+    assert re.search(r'cpu_execution_accelerator {\s*name: "openvino"', text)
+    assert "max_batch_size: 4" in text
+
+    caplog.clear()
+    assert run(["predict", *config, str(photos.REAL / "coffee.png")]) == 1
+    assert "this CPU has neither AVX-512 BF16 nor AMX" in caplog.text
+
+
+def test_without_the_openvino_extra(tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    config_file = cascades.write_config(tmp_path, classifier_keys='accelerator = "openvino"')
+    assert run(["predict", "--config", str(config_file), str(photos.REAL / "coffee.png")]) == 1
+    assert "[openvino] extra" in caplog.text
+
+
+def test_openvino_loads_no_telemetry():
+    program = "import sys, closeup_server.engines.open_vino; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "openvino" in modules
+    assert [name for name in modules if "telemetry" in name] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("sse2 avx", (False, False, False)),
+        ("avx2 avx512f", (True, False, False)),
+        ("avx2 avx_vnni", (True, True, False)),
+        ("avx2 avx512_vnni avx512_bf16", (True, True, True)),
+    ],
+)
+def test_cpu_features(tmp_path, flags, expected):
+    (tmp_path / "cpuinfo").write_text(f"model name\t: Some CPU\nflags\t\t: {flags}\n\n")
+    assert cpu.features(tmp_path / "cpuinfo") == cpu.Features("Some CPU", *expected)
