@@ -30,7 +30,7 @@ from benchmarks import calls, cascades, workloads
 from benchmarks.calls import Answer
 from benchmarks.cascades import Running
 from benchmarks.overload import broken_huffman_table
-from closeup_server import commands
+from closeup_server import local
 from closeup_server.files.photo_files import find_photos, spread
 
 _CLIENTS = 6
@@ -240,7 +240,7 @@ def main() -> int:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
 
     with tempfile.TemporaryDirectory() as scratch:
-        repository = cascades.build(commands.local_plan(args.config), Path(scratch))
+        repository = cascades.build(local.local_plan(args.config), Path(scratch))
         with cascades.serving(repository) as running, calls.connect(running) as client:
             mix, tally = _uploads(client, find_photos([args.photos])), Tally()
             start, seconds = time.perf_counter(), 60 * args.minutes

@@ -38,7 +38,7 @@ def server_commands() -> ModuleType:
     # First, because on another platform the extra can't be installed at all.
     host.check_platform()
     try:
-        from closeup_server import commands
+        from closeup_server import local
     except ModuleNotFoundError as error:
         raise missing_extra(error, "server", ", or use a running server's URL") from error
-    return commands
+    return local

@@ -10,7 +10,7 @@ from closeup_server.files import photo_files
 
 def init(args: Namespace) -> int:
     server_commands()
-    from closeup_cli import init as starter
+    from closeup_cli.init import command as starter
 
     starter.write(args.detector, args.classifiers, args.out)
     return 0

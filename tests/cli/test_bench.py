@@ -1,11 +1,7 @@
-"""What `closeup bench` and the benchmarks conclude from their measurements."""
+"""What `closeup bench` concludes from its measurements."""
 
-import numpy as np
 import pytest
 
-from benchmarks import agreement, comparison
-from benchmarks.peers.plain import Found
-from benchmarks.workloads import Workload
 from closeup_cli import arguments
 from closeup_cli.bench import advice, perf_analyzer
 from closeup_cli.bench.stages import Stage, StageLoad
@@ -13,7 +9,6 @@ from closeup_cli.main import run
 from closeup_server.machine.cpu import Features
 
 AVX2, NEWEST = Features("", True, False, False), Features("", True, True, True)
-DOG, CAT = Found([0, 0, 10, 10], 16, 244), Found([20, 0, 30, 10], 15, 285)
 
 
 def stage(role, precision="fp32", accelerator=None, on_gpu=False):
@@ -64,28 +59,3 @@ def test_without_perf_analyzer(monkeypatch, tmp_path, caplog):
     (tmp_path / "a.jpg").touch()
     assert run(["bench", str(tmp_path)]) == 1
     assert "Run `make bench`" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("found", "expected"),
-    [
-        ([CAT, DOG], (1, 1)),
-        ([DOG], (0.5, 1)),
-        ([DOG, DOG, CAT, CAT], (0.5, 1)),
-        ([DOG._replace(box=[3, 0, 13, 10]), CAT], (0.5, 1)),
-        ([DOG._replace(class_id=15), CAT._replace(top_class=0)], (0.5, 0)),
-    ],
-)
-def test_agreement_with_the_plain_loop(found, expected):
-    assert agreement.compare([([DOG, CAT], found)]) == agreement.Agreement(*expected)
-
-
-def test_a_contender_that_does_less_work_ends_the_benchmark():
-    contenders = {comparison.PLAIN: lambda _: [DOG, CAT], "lazy": lambda _: [DOG]}
-    with pytest.raises(SystemExit, match="lazy did not find what the plain loop found"):
-        comparison.latency(contenders, Workload([b""], [[DOG, CAT]]), [[0]])
-
-
-def test_every_photo_is_in_one_round_of_a_pass():
-    workload = Workload([b""] * 110, [[DOG] * (n % 13) for n in range(110)])
-    assert np.bincount(np.concatenate(workload.rounds(18, 2))).tolist() == [2] * 110

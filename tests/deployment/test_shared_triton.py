@@ -70,7 +70,7 @@ def elsewhere(tmp_path):
 
 
 def test_two_cascades_and_an_update_among_strangers(elsewhere, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("closeup_server.commands.usable_cores", lambda: 1)
+    monkeypatch.setattr("closeup_server.local.usable_cores", lambda: 1)
     built, models = tmp_path / "built", elsewhere.workspace / "models"
     (built / "stranger/1").mkdir(parents=True)
     (built / "stranger/config.pbtxt").write_text(STRANGER)

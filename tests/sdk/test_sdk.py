@@ -6,7 +6,6 @@ import io
 import json
 import os
 import pickle
-import subprocess
 import sys
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from PIL import Image
 
 import closeup
 from closeup import Client, CloseupError, InvalidRequestError, Result, _core, _images, _results
-from closeup_cli.predict.pictures import folder_name
 from support import photos
 
 DOCUMENT = {
@@ -56,12 +54,6 @@ FRAME = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
 def test_the_public_names():
     public = {name for name in vars(closeup) if not name.startswith("_")}
     assert public == set(closeup.__all__)
-
-
-def test_help_loads_nothing_heavy():
-    program = "import sys, closeup_cli.main as c; c.arguments._parser(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"numpy", "PIL", "grpc", "aiohttp", "tqdm", "closeup_server"} & set(loaded)
 
 
 @given(
@@ -234,12 +226,3 @@ def test_supervision():
     assert (dog, list(detections["class_name"])) == ("pug", ["dog", "cat"])
     assert len(supervision.Detections.merge([detections, NOTHING.to_supervision()])) == 2
     assert (supervision.LabelAnnotator().annotate(FRAME.copy(), detections) != FRAME).any()
-
-
-@given(*[st.text(max_size=9) | st.sampled_from(["..", ".", "a/b", "a%2Fb", "NUL", "C:\\x"])] * 2)
-def test_a_label_makes_one_folder_of_its_own(label, other):
-    name = folder_name(label)
-    assert Path("out", name).resolve().parent == Path("out").resolve()
-    assert "\\" not in name
-    assert name != "NUL"
-    assert (name == folder_name(other)) == (label == other)

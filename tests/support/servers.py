@@ -2,7 +2,7 @@
 
 import pytest
 
-from closeup_server import commands
+from closeup_server import local
 from support import cascades
 
 
@@ -40,11 +40,11 @@ def _untuned():
     """Timing two forms of a classifier takes seconds, and so does each further instance."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("closeup_server.build.tuning.fastest", lambda network, _stage: network)
-        patch.setattr(commands, "usable_cores", lambda: 1)
+        patch.setattr(local, "usable_cores", lambda: 1)
         yield
 
 
 @pytest.fixture(scope="module")
 def default_server(_untuned):
-    with commands.embedded_server(None) as server:
+    with local.embedded_server(None) as server:
         yield server

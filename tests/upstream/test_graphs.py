@@ -9,7 +9,7 @@ from PIL import Image
 
 from closeup_server.graphs import resnet
 from closeup_server.networks import catalogue
-from closeup_server.networks.catalogue.downloads import fetch
+from closeup_server.networks.downloads import fetch
 from support import photos
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

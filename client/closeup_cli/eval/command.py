@@ -6,7 +6,7 @@ from pathlib import Path
 
 from closeup import CloseupError
 from closeup_cli.eval import classification, detection, truth
-from closeup_server import commands
+from closeup_server import local
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def evaluate(
 ) -> int:
     if not photos.is_dir():
         raise CloseupError(f"There is no folder {photos}.")
-    plan = commands.local_plan(config_file)
+    plan = local.local_plan(config_file)
     if coco:
         measure = partial(
             detection.evaluate, truth=truth.from_coco(coco, photos, plan.detector.labels)
@@ -36,7 +36,7 @@ def evaluate(
         name, labels = classification.choose(plan, classifier or "")
         classes = classification.true_classes(photos, labels)
         measure = partial(classification.evaluate, name=name, truth=classes)
-    with commands.serving(plan, url) as address:
+    with local.serving(plan, url) as address:
         status = measure(plan, address, out=out)
     log.info("The figures are in %s", out)
     return status

@@ -12,7 +12,7 @@ from closeup_server.errors import ConfigError
 from closeup_server.files import folders
 from closeup_server.files.text import read_text
 from closeup_server.networks import catalogue, coco
-from closeup_server.networks.catalogue.downloads import fetch
+from closeup_server.networks.downloads import fetch
 
 _QUOTED = re.compile(r"""(["'])((?:(?!\1).)+)\1""")
 

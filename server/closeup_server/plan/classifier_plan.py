@@ -12,9 +12,9 @@ from closeup_server.errors import ConfigError
 from closeup_server.graphs import resnet
 from closeup_server.graphs.graph import Normalisation
 from closeup_server.networks import catalogue, labels
-from closeup_server.networks.catalogue.downloads import fetch
 from closeup_server.networks.classifiers import onnx_file, timm_models
 from closeup_server.networks.classifiers.source import Source, Training
+from closeup_server.networks.downloads import fetch
 from closeup_server.networks.exports import export
 from closeup_server.plan import execution, model_files
 from closeup_server.plan.detector_plan import DetectorPlan

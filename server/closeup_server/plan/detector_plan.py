@@ -10,10 +10,10 @@ from closeup_runtime.contract.errors import suggestion
 from closeup_server.config import DetectorConfig
 from closeup_server.errors import ConfigError, DownloadError
 from closeup_server.graphs.graph import Network, Normalisation, Size
-from closeup_server.networks import catalogue, coco, detectors, labels
-from closeup_server.networks.catalogue.downloads import fetch
-from closeup_server.networks.detectors import recognition
+from closeup_server.networks import catalogue, coco, labels
+from closeup_server.networks.detectors import families, recognition
 from closeup_server.networks.detectors.family import Family
+from closeup_server.networks.downloads import fetch
 from closeup_server.networks.exports import export
 from closeup_server.plan import model_files
 from closeup_server.plan.execution import Execution
@@ -118,8 +118,8 @@ def _fallback(error: DownloadError, is_allowed: bool) -> catalogue.Detector:
 
 
 def _from_file(path: Path, config: DetectorConfig) -> Source:
-    if config.family is not None and config.family not in detectors.NAMES:
-        hint = suggestion(config.family, detectors.NAMES)
+    if config.family is not None and config.family not in families.NAMES:
+        hint = suggestion(config.family, families.NAMES)
         raise ConfigError(f"detector.family: {config.family!r} is unknown; {hint}")
     file = export.read(path)
     network = recognition.load(file, file.size_for("detector", config.size))

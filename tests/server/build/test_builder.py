@@ -111,7 +111,7 @@ def test_every_model_starts_with_the_cascade_s_name(tmp_path):
 
 @pytest.mark.parametrize(("cores", "instances", "threads"), [(1, 1, "1"), (8, 4, "2")])
 def test_a_build_is_sized_for_the_usable_cores(config_file, monkeypatch, cores, instances, threads):
-    monkeypatch.setattr("closeup_server.commands.usable_cores", lambda: cores)
+    monkeypatch.setattr("closeup_server.local.usable_cores", lambda: cores)
     out = config_file.with_name("out")
     assert run(["build", "--config", str(config_file), "--out", str(out)]) == 0
     built = configs_in(out)

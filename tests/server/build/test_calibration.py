@@ -134,7 +134,7 @@ def test_a_gpu_build_refuses_the_cpu_s_settings(config_file, caplog):
 
 def test_bf16_on_a_cpu_without_it_builds_but_does_not_serve(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(cpu, "features", lambda: cpu.Features("old", True, False, False))
-    monkeypatch.setattr("closeup_server.commands.usable_cores", lambda: 2)
+    monkeypatch.setattr("closeup_server.local.usable_cores", lambda: 2)
     config = ["--config", str(cascades.write_config(tmp_path, classifier_keys=BF16))]
     assert run(["build", *config, "--out", str(tmp_path / "out")]) == 0
     assert "this machine can't serve the repository" in caplog.text

@@ -15,7 +15,7 @@ import pytest
 from google.protobuf import json_format
 
 from closeup_cli.main import run
-from closeup_server import commands
+from closeup_server import local
 from closeup_server.build import served_graphs
 from closeup_server.embedded import gpus
 from closeup_server.embedded.backends import providers
@@ -25,7 +25,7 @@ from closeup_server.errors import StartError
 from closeup_server.files import folders
 from closeup_server.graphs import fp16, resnet
 from closeup_server.networks import catalogue
-from closeup_server.networks.catalogue.downloads import fetch
+from closeup_server.networks.downloads import fetch
 from closeup_server.plan.execution import Execution
 from support import cascades, cuda_kernels, native_rules, networks
 
@@ -192,7 +192,7 @@ def batch_of(data, side, count):
 
 
 def test_yolox_in_fp16_finds_the_same_objects_and_decodes_in_fp32(data, yolox_file):
-    plan = commands.local_plan(None).detector
+    plan = local.local_plan(None).detector
     (exact,), (half,) = (
         served_graphs.detector(replace(plan, execution=Execution(x)), False, 300)
         for x in ("fp32", "fp16")

@@ -10,7 +10,7 @@ import pytest
 from closeup_cli.main import run
 from closeup_server.errors import ConfigError, DownloadError
 from closeup_server.files import folders
-from closeup_server.networks.catalogue.downloads import HUGGING_FACE, Download, fetch
+from closeup_server.networks.downloads import HUGGING_FACE, Download, fetch
 
 WEIGHTS = bytes(range(256)) * 4000
 DOWNLOAD = Download("net_a.onnx", f"{HUGGING_FACE}/org/net", hashlib.sha256(WEIGHTS).hexdigest())

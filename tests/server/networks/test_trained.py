@@ -11,7 +11,7 @@ from PIL import Image
 from closeup_cli.main import run
 from closeup_server.graphs import resnet
 from closeup_server.networks import catalogue
-from closeup_server.networks.catalogue.downloads import fetch
+from closeup_server.networks.downloads import fetch
 from support import cascades, photos
 from support.checks import assert_same, at_once, top_class
 from support.coco_map import CocoSet

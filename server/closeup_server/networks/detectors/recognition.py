@@ -2,7 +2,7 @@
 
 from closeup_server.errors import BuildError
 from closeup_server.graphs.graph import Network, Size
-from closeup_server.networks.detectors import FAMILIES
+from closeup_server.networks.detectors.families import FAMILIES
 from closeup_server.networks.detectors.family import Family
 from closeup_server.networks.exports import adapt
 from closeup_server.networks.exports.export import Export

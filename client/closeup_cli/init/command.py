@@ -1,4 +1,4 @@
-"""`closeup init`: a commented closeup.toml, from what the ONNX files say of themselves."""
+"""What `closeup init` does."""
 
 import json
 import logging

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from closeup_server.graphs import detr as detr_graph
 from closeup_server.graphs.graph import Network, Size
-from closeup_server.networks.catalogue.downloads import HUGGING_FACE, Download
 from closeup_server.networks.detectors import detr, yolox
 from closeup_server.networks.detectors.family import Family
+from closeup_server.networks.downloads import HUGGING_FACE, Download
 
 DEFAULT_DETECTOR = "yolox-nano"
 # Many company networks reach a mirror of Hugging Face, but not GitHub.

@@ -1,0 +1,1 @@
+"""`closeup init`: a commented closeup.toml, from what the ONNX files say of themselves."""

@@ -1,0 +1,67 @@
+"""Reads closeup.toml, and says in its own terms what is wrong with it."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from closeup_runtime.contract.errors import suggestion
+from closeup_server.config.schema import (
+    ClassifierConfig,
+    Config,
+    DetectorConfig,
+    LimitsConfig,
+    Table,
+)
+from closeup_server.errors import ConfigError
+from closeup_server.files.text import read_text
+
+_CURLY_QUOTE = re.compile("[=[,] *[\u2018\u201a\u201c\u201e]")
+_SHAPES = {
+    "labels": 'must be "coco", "imagenet", the path of a file, or a list of names in quotes',
+    "classes": "must be a list of one or more of the detector's labels, in quotes",
+    "class_min_score": "must give labels a score from 0.01 to 1, as in { person = 0.5 }",
+    "size": "must be [height, width] in pixels, or one number for a square",
+}
+
+
+def load(path: Path) -> Config:
+    text = read_text(path)
+    try:
+        return Config.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        hint = ' Its curly quotes must be straight ones: "' if _CURLY_QUOTE.search(text) else ""
+        hint += " It holds a no-break space, which must be a plain one." if "\xa0" in text else ""
+        raise ConfigError(f"{path} is not valid TOML: {error}.{hint}") from error
+    except ValidationError as error:
+        problems = dict.fromkeys(_describe(each) for each in error.errors())
+        raise ConfigError("\n  ".join([f"{path} is not valid:", *problems])) from error
+
+
+def _describe(problem: Any) -> str:
+    location = [str(part) for part in problem["loc"] if part != "[key]"]
+    depth = {"detector": 2, "limits": 2, "classifiers": 3}.get(location[0], 1)
+    key = "".join(location[depth - 1 : depth])
+    if problem["type"] == "extra_forbidden":
+        tables: dict[str, type[Table]] = {"detector": DetectorConfig, "limits": LimitsConfig}
+        table = tables.get(location[0], ClassifierConfig) if location[1:] else Config
+        message = f"unknown key; {suggestion(location[-1], table.model_fields)}"
+    elif key in _SHAPES:
+        location, message = location[:depth], _SHAPES[key]
+    elif problem["type"] in ("model_type", "dict_type"):
+        message = "must be a table, as in [detector] or [classifiers.NAME]"
+    elif problem["type"] == "string_pattern_mismatch":
+        message = "a name may hold only a-z, 0-9 and _"
+    elif problem["type"] == "less_than_equal" and key in ("mean", "std"):
+        location.pop()
+        message = (
+            "is for pixels scaled to 0-1; divide each value by 255, in both mean and std "
+            "(a std of 1 becomes 0.00392157)"
+        )
+    elif key in ("mean", "std", "region") and problem["type"] in ("missing", "too_long"):
+        location, message = location[:depth], f"must have {4 if key == 'region' else 3} numbers"
+    else:
+        message = problem["msg"].removeprefix("Value error, ")
+    return f"{'.'.join(location)}: {message}"

@@ -1,0 +1,127 @@
+"""The tables and keys of closeup.toml."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+)
+
+from closeup_runtime.settings import LOWEST_SCORE
+
+# These become folder and model names.
+Name = Annotated[str, Field(pattern=r"^[a-z0-9_]+$", max_length=64)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[int, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0.01, allow_inf_nan=False)]
+Deviation = Annotated[float, Field(gt=0, le=1)]
+Threshold = Annotated[float, Field(ge=LOWEST_SCORE, le=1)]
+Precision = Literal["fp32", "fp16", "int8", "bf16"]
+Fit = Literal["stretch", "pad", "center_crop"]
+# OpenCV's name for its resize, then Pillow's names for its own.
+Interpolation = Literal["linear", "nearest", "bilinear", "bicubic", "lanczos"]
+Output = Literal["softmax", "sigmoid", "probabilities", "features"]
+
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+# "openvino", "tensorrt", or ONNX Runtime's name for another execution provider.
+Accelerator = Annotated[
+    str,
+    Field(pattern=r"^\w+$"),
+    AfterValidator(lambda name: name.lower().removesuffix("executionprovider")),
+]
+
+
+def _one_for_all(count: int) -> BeforeValidator:
+    return BeforeValidator(lambda value: value if isinstance(value, list) else [value] * count)
+
+
+Names = Annotated[list[str], Field(min_length=1), _one_for_all(1)]
+Sides = Annotated[tuple[Positive, Positive], _one_for_all(2)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: object) -> object:
+        """Pydantic would read them as 0 and 1."""
+        if isinstance(value, bool):
+            raise ValueError("true and false are not valid here")
+        return value
+
+
+class DetectorConfig(Table):
+    # None is the default detector, which alone may be replaced by the fallback.
+    model: str | None = None
+    family: Annotated[str, StringConstraints(to_lower=True)] | None = None
+    labels: str | list[str] | None = None
+    size: Sides | None = None
+    classes: Names | None = None
+    min_score: Threshold | None = None
+    class_min_score: dict[str, Threshold] = {}
+    nms_iou: Fraction = 0.45
+    padding: Annotated[Literal["least", "full"] | None, _ANY_CASE] = None
+    precision: Annotated[Literal["fp32", "fp16"], _ANY_CASE] = "fp32"
+    accelerator: Accelerator | None = None
+
+
+class ClassifierConfig(Table):
+    model: str
+    labels: str | list[str] | None = None
+    classes: Names | None = None
+    region: tuple[Fraction, Fraction, Fraction, Fraction] = (0, 0, 1, 1)
+    margin: Fraction = 0
+    min_size: Annotated[int, Field(ge=0)] = 0
+    size: Sides | None = None
+    resize: Annotated[Fit, _ANY_CASE] = "stretch"
+    interpolation: Annotated[Interpolation | None, _ANY_CASE] = None
+    fill: Annotated[int, Field(ge=0, le=255)] = 0
+    color_order: Annotated[Literal["rgb", "bgr"] | None, _ANY_CASE] = None
+    mean: Annotated[tuple[Fraction, Fraction, Fraction], _one_for_all(3)] | None = None
+    std: Annotated[tuple[Deviation, Deviation, Deviation], _one_for_all(3)] | None = None
+    output: Annotated[Output | None, _ANY_CASE] = None
+    output_name: str | None = None
+    top_k: Positive | None = None
+    min_score: Fraction | None = None
+    precision: Annotated[Precision, _ANY_CASE] = "fp32"
+    calibration: str | None = None
+    accelerator: Accelerator | None = None
+
+    @field_validator("region")
+    @classmethod
+    def _has_area(cls, region: tuple[float, ...]) -> tuple[float, ...]:
+        if region[0] >= region[2] or region[1] >= region[3]:
+            raise ValueError("it is [x1, y1, x2, y2], with x1 below x2 and y1 below y2")
+        return region
+
+
+class LimitsConfig(Table):
+    """None is the default, which for the last two follows the machine."""
+
+    file_mib: Annotated[Amount, Field(le=1024)] | None = None
+    # Beyond this, the decoded pixels outgrow a gRPC message and a 32-bit index.
+    megapixels: Annotated[Amount, Field(le=512)] | None = None
+    objects: Annotated[Positive, Field(le=3000)] | None = None
+    crops: Positive | None = None
+    crop_megapixels: Amount | None = None
+    request_seconds: Amount | None = None
+    stall_seconds: Annotated[Amount, Field(ge=1)] | None = None
+    requests_waiting: Annotated[int, Field(ge=0, le=4096)] | None = None
+    megapixels_in_flight: Positive | None = None
+
+
+class Config(Table):
+    name: Name = "closeup"
+    normalise_in: Annotated[Literal["network", "dali"] | None, _ANY_CASE] = None
+    detector: DetectorConfig = DetectorConfig()
+    classifiers: dict[Name, ClassifierConfig] = {}
+    limits: LimitsConfig = LimitsConfig()
+
+
+DEFAULT = Config(classifiers={"imagenet": ClassifierConfig(model="resnet18")})
