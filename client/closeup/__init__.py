@@ -5,7 +5,8 @@ from closeup._client import Client
 from closeup._description import Cascade, Classifier
 from closeup._errors import CloseupError, InvalidRequestError, ServerError, UnavailableError
 from closeup._local import serve
-from closeup._results import Classification, DetectedObject, Result
+from closeup._objects import Classification, DetectedObject
+from closeup._results import Result
 
 __all__ = [
     "AsyncClient",

@@ -9,7 +9,8 @@ from typing import Any, Self
 from closeup._base_client import BaseClient
 from closeup._description import Cascade
 from closeup._errors import CloseupError
-from closeup._results import Classification, Result
+from closeup._objects import Classification
+from closeup._results import Result
 from closeup._types import Array, Boxes, ImageSource, Names
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from closeup import _images
 from closeup._errors import UnusableImageError
+from closeup._images import rgb_pixels
 from closeup._types import Array, ImageSource
 
 _PARAMETERS = ("min_score", "classes", "max_objects", "classifiers", "top_k", "boxes")
@@ -49,7 +49,7 @@ def for_crops(
     size = 0
     for index, crop in enumerate(crops):
         try:
-            pixels = _images.rgb_pixels(crop, rgb)
+            pixels = rgb_pixels(crop, rgb)
         except UnusableImageError as error:
             raise UnusableImageError(f"{error} (crop {index})") from None
         size += pixels.size

@@ -10,9 +10,15 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from closeup import _calls, _images, _results
 from closeup._address import Connection
-from closeup._calls import Call
+from closeup._calls import (
+    Call,
+    for_crops,
+    for_description,
+    for_photo,
+    many_parameters,
+    photo_parameters,
+)
 from closeup._description import Cascade
 from closeup._errors import (
     CloseupError,
@@ -21,7 +27,9 @@ from closeup._errors import (
     ServerError,
     UnavailableError,
 )
-from closeup._results import Classification, Result
+from closeup._images import file_of
+from closeup._objects import Classification, classification
+from closeup._results import Result, remember
 from closeup._types import Array, ImageSource
 
 Answer = TypeVar("Answer")
@@ -55,13 +63,13 @@ class Core:
         self._running: set[asyncio.Task[bytes]] = set()
         self._is_closed = False
 
-    photo_parameters = staticmethod(_calls.photo_parameters)
-    many_parameters = staticmethod(_calls.many_parameters)
-    crop_calls = staticmethod(_calls.for_crops)
+    photo_parameters = staticmethod(photo_parameters)
+    many_parameters = staticmethod(many_parameters)
+    crop_calls = staticmethod(for_crops)
 
     @staticmethod
     def upload(image: ImageSource, rgb: bool, jpeg_quality: int | None) -> Upload:
-        return Upload(_images.file_of(image, rgb, jpeg_quality), image)
+        return Upload(file_of(image, rgb, jpeg_quality), image)
 
     def upload_or_error(
         self, image: ImageSource, rgb: bool, jpeg_quality: int | None
@@ -78,8 +86,8 @@ class Core:
             return InvalidRequestError(f"image_invalid: {error}")
 
     async def predict(self, upload: Upload, parameters: dict[str, str]) -> Result:
-        result = await self._ask(_calls.for_photo(upload.file, parameters), Result.from_dict)
-        _results.remember(result, upload.source, upload.file)
+        result = await self._ask(for_photo(upload.file, parameters), Result.from_dict)
+        remember(result, upload.source, upload.file)
         return result
 
     async def result_or_error(
@@ -88,25 +96,25 @@ class Core:
         if isinstance(upload, CloseupError):
             return upload
         try:
-            call = _calls.for_photo(upload.file, parameters)
+            call = for_photo(upload.file, parameters)
             result = await self._ask(call, Result.from_dict)
         except CloseupError as error:
             # A new one, since the traceback would keep the upload in memory.
             return type(error)(str(error))
-        _results.remember(result, upload.source, None)
+        remember(result, upload.source, None)
         return result
 
     async def classify(self, calls: Iterable[Call]) -> list[list[Classification]]:
         other = "gives raw features; use features()"
         ranked = await self._for_each_crop(calls, "classifications", other)
-        return [list(map(_results.classification, each)) for each in ranked]
+        return [list(map(classification, each)) for each in ranked]
 
     async def features(self, calls: Iterable[Call]) -> Array:
         rows = await self._for_each_crop(calls, "features", "gives classes; use classify()")
         return np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32)
 
     async def describe(self) -> Cascade:
-        return await self._ask(_calls.for_description(), Cascade._from_dict)
+        return await self._ask(for_description(), Cascade._from_dict)
 
     async def wait_until_ready(self, timeout: float) -> None:
         """Asks the cascade itself: Triton's own routes stay ready while it drains."""
@@ -115,7 +123,7 @@ class Core:
         while True:
             seconds = min(max(deadline - loop.time(), _POLL_SECONDS), self._timeout)
             try:
-                await self._send(_calls.for_description(), seconds, retries=0)
+                await self._send(for_description(), seconds, retries=0)
                 return
             except (InvalidRequestError, UnavailableError, ServerError) as error:
                 if error.code == "parameter_unknown":

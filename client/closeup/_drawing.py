@@ -7,10 +7,10 @@ import os
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from closeup import _images
 from closeup._address import FilePath
 from closeup._errors import CloseupError
-from closeup._results import Classification, DetectedObject, Result
+from closeup._images import picture_of, rgb_pixels
+from closeup._objects import Classification, DetectedObject
 from closeup._types import Array, ImageSource
 
 Rectangle = tuple[float, float, float, float]
@@ -23,27 +23,33 @@ _PREVIEW_SIDES = (320, 960)
 
 
 def annotate(
-    image: ImageSource, result: Result, font_file: FilePath | None, rgb: bool
+    image: ImageSource,
+    objects: list[DetectedObject],
+    size_wh: tuple[int, int],
+    font_file: FilePath | None,
+    rgb: bool,
 ) -> Array | Image.Image:
-    picture = _images.picture_of(image, rgb).copy()
-    _draw(picture, result, font_file)
+    picture = picture_of(image, rgb).copy()
+    _draw(picture, objects, size_wh, font_file)
     if not isinstance(image, np.ndarray):
         return picture
     # Swapping the channels of RGB makes BGR.
-    return _images.rgb_pixels(np.asarray(picture), rgb)
+    return rgb_pixels(np.asarray(picture), rgb)
 
 
-def preview(image: ImageSource, result: Result) -> bytes | None:
+def preview(
+    image: ImageSource, objects: list[DetectedObject], size_wh: tuple[int, int]
+) -> bytes | None:
     """A JPEG of a size that suits a notebook. None if the photo is gone."""
     try:
-        picture = _images.picture_of(image)
+        picture = picture_of(image)
     except (CloseupError, OSError):
         return None
     least, most = _PREVIEW_SIDES
     scale = min(max(max(picture.size), least), most) / max(picture.size)
     width, height = (max(round(side * scale), 1) for side in picture.size)
     picture = picture.resize((width, height))
-    _draw(picture, result, None)
+    _draw(picture, objects, size_wh, None)
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=90)
     return file.getvalue()
@@ -52,7 +58,7 @@ def preview(image: ImageSource, result: Result) -> bytes | None:
 def cut(
     image: ImageSource, corners: list[tuple[int, int, int, int]], size_wh: tuple[int, int]
 ) -> list[Array] | list[Image.Image]:
-    pixels = image if isinstance(image, np.ndarray) else _images.picture_of(image)
+    pixels = image if isinstance(image, np.ndarray) else picture_of(image)
     given = pixels.shape[1::-1] if isinstance(pixels, np.ndarray) else pixels.size
     if given != size_wh:
         raise ValueError(f"The result is for a width and height of {size_wh}, not {given}.")
@@ -70,21 +76,26 @@ def load_font(file: FilePath | None, size: int) -> Font:
         raise CloseupError(f"{file} is not a TrueType or OpenType font that opens.") from error
 
 
-def _draw(picture: Image.Image, result: Result, font_file: FilePath | None) -> None:
+def _draw(
+    picture: Image.Image,
+    objects: list[DetectedObject],
+    size_wh: tuple[int, int],
+    font_file: FilePath | None,
+) -> None:
     draw = ImageDraw.Draw(picture)
     # It grows with the picture, but must still fit a panorama's height.
     size = max(_SMALLEST_TEXT, round(min(max(picture.size) / 40, min(picture.size) / 8)))
     font, line = load_font(font_file, size), max(2, size // 6)
-    across, down = picture.width / result.width, picture.height / result.height
+    across, down = picture.width / size_wh[0], picture.height / size_wh[1]
     boxes = [
         (x1 * across, y1 * down, x2 * across, y2 * down)
-        for x1, y1, x2, y2 in (each.box for each in result.objects)
+        for x1, y1, x2, y2 in (each.box for each in objects)
     ]
 
-    for each, box in zip(result.objects, boxes, strict=True):
+    for each, box in zip(objects, boxes, strict=True):
         draw.rectangle(box, outline=_colour(each), width=line)
     tags: list[Rectangle] = []
-    for each, box in zip(result.objects, boxes, strict=True):
+    for each, box in zip(objects, boxes, strict=True):
         if rows := _wrapped(_caption(each), font, picture.width - 2 * line):
             width = max(map(font.getlength, rows)) + 2 * line
             tag = _place(box, width, len(rows) * (size + line) + line, picture.size, tags)

@@ -1,16 +1,6 @@
 """The SDK's exceptions."""
 
-import re
-
-
-class CloseupError(Exception):
-    """The base of every error that Closeup raises."""
-
-    @property
-    def code(self) -> str | None:
-        """The stable code that starts the server's message, such as "image_truncated"."""
-        found = re.match(r"([a-z]+(?:_[a-z]+)*): ", str(self))
-        return found[1] if found else None
+from closeup_runtime.contract.base_error import CloseupError as CloseupError
 
 
 class InvalidRequestError(CloseupError):
@@ -40,10 +30,3 @@ class LastingError(UnavailableError):
 def is_between_versions(message: str) -> bool:
     """Triton calls a model unknown while it loads or unloads it, as a stopping replica does."""
     return "has no available versions" in message or "is not at ready state" in message
-
-
-def missing_extra(error: ModuleNotFoundError, extra: str, otherwise: str = "") -> CloseupError:
-    return CloseupError(
-        f"This needs the [{extra}] extra, and {error.name} is not installed. "
-        f'Run `pip install ".[{extra}]"` in the Closeup folder{otherwise}.'
-    )

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Literal
 
 from closeup._address import FilePath
 from closeup._client import Client
-from closeup._errors import missing_extra
 
 
 @contextmanager
@@ -24,21 +22,14 @@ def serve(
     """
     if device not in ("cpu", "gpu"):
         raise ValueError(f'device must be "cpu" or "gpu", not {device!r}')
-    commands, config_file = server_commands(), None if config is None else Path(config)
+    from closeup_server import extras
+
+    extras.require_server()
+    from closeup_server import local
+
+    config_file = None if config is None else Path(config)
     with (
-        commands.embedded_server(config_file, commands.Hardware(device)) as server,
+        local.embedded_server(config_file, local.Hardware(device)) as server,
         Client(server.grpc_url, model=server.model, **client_options) as client,
     ):
         yield client
-
-
-def server_commands() -> ModuleType:
-    from closeup_server.embedded import host
-
-    # First, because on another platform the extra can't be installed at all.
-    host.check_platform()
-    try:
-        from closeup_server import local
-    except ModuleNotFoundError as error:
-        raise missing_extra(error, "server", ", or use a running server's URL") from error
-    return local

@@ -4,46 +4,20 @@ import math
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from closeup import _table
 from closeup._address import FilePath
+from closeup._objects import Classification as Classification  # Older pickles name it here.
+from closeup._objects import DetectedObject, detected_object
+from closeup._table import render
 from closeup._types import Array, FileSource, ImageSource, Picture
 
 if TYPE_CHECKING:
     import supervision
 
 _FORMAT = 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Classification:
-    label: str
-    class_id: int
-    score: float
-
-    def __str__(self) -> str:
-        return f"{_table.printable(self.label)} {self.score:.2f}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class DetectedObject:
-    box: tuple[float, float, float, float]
-    """x1, y1, x2, y2, in pixels of the upright photo."""
-    label: str
-    class_id: int
-    score: float
-    classifications: Mapping[str, list[Classification]]
-    """For each classifier that ran, its classes, best first. Empty if none passed `min_score`."""
-    features: Mapping[str, list[float]] = field(default_factory=dict)
-    """For each classifier that ran and gives raw features, those."""
-    skipped: Mapping[str, str] = field(default_factory=dict)
-    """For each classifier that applies to this class but did not run, why: "too_small"."""
-
-    def __str__(self) -> str:
-        return _table.line(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +39,7 @@ class Result:
             width=document["width"],
             height=document["height"],
             truncated=document["truncated"],
-            objects=[_object(each) for each in document["objects"]],
+            objects=[detected_object(each) for each in document["objects"]],
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -104,13 +78,13 @@ class Result:
 
         `image` may be left out if the result came from a path.
         """
-        from closeup import _drawing
+        from closeup._drawing import cut
 
         corners = [
             (math.floor(x1), math.floor(y1), math.ceil(x2), math.ceil(y2))
             for x1, y1, x2, y2 in (each.box for each in self.objects)
         ]
-        return _drawing.cut(self._photo(image), corners, (self.width, self.height))
+        return cut(self._photo(image), corners, self._size_wh)
 
     @overload
     def draw(self, image: Array, *, font: FilePath | None = None, rgb: bool = False) -> Array: ...
@@ -126,27 +100,31 @@ class Result:
         `image` may be left out if the result came from a path, and may be a scaled copy.
         `font` is a TrueType or OpenType file; the built-in one has Latin letters only.
         """
-        from closeup import _drawing
+        from closeup._drawing import annotate
 
-        return _drawing.annotate(self._photo(image), self, font, rgb)
+        return annotate(self._photo(image), self.objects, self._size_wh, font, rgb)
 
     def to_supervision(self) -> "supervision.Detections":
         """Each classifier's best class is in `data`, as "NAME.label" and "NAME.score"."""
-        from closeup import _supervision
+        from closeup._supervision import detections
 
-        return _supervision.detections(self)
+        return detections(self.objects, self.xyxy, self.scores, self.class_ids)
 
     def __str__(self) -> str:
-        return _table.render(self)
+        return render(self.objects, self._size_wh, self.truncated)
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_jpeg_(self) -> bytes | None:
-        from closeup import _drawing
+        from closeup._drawing import preview
 
         source = getattr(self, "_source", None)
-        return None if source is None else _drawing.preview(source, self)
+        return None if source is None else preview(source, self.objects, self._size_wh)
+
+    @property
+    def _size_wh(self) -> tuple[int, int]:
+        return self.width, self.height
 
     def _column(self, key: str, dtype: str) -> Array:
         import numpy as np
@@ -168,24 +146,3 @@ def remember(result: Result, source: object, file: bytes | None) -> None:
         object.__setattr__(result, "_source", Path(source).absolute())
     elif "ipykernel" in sys.modules:
         object.__setattr__(result, "_source", file)
-
-
-def classification(entry: Mapping[str, Any]) -> Classification:
-    return Classification(**_class_of(entry))
-
-
-def _object(entry: Mapping[str, Any]) -> DetectedObject:
-    classifications = {
-        name: list(map(classification, ranked)) for name, ranked in entry["classifications"].items()
-    }
-    return DetectedObject(
-        box=tuple(entry["box"]),
-        classifications=classifications,
-        features=entry.get("features", {}),
-        skipped=entry.get("skipped", {}),
-        **_class_of(entry),
-    )
-
-
-def _class_of(entry: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: entry[key] for key in ("label", "class_id", "score")}

@@ -6,13 +6,28 @@ import logging
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
-from closeup._errors import CloseupError
-from closeup._local import server_commands
-from closeup_cli import arguments, tools
+from closeup import CloseupError
+from closeup_cli import build, serve
+from closeup_cli.bench import arguments as bench
+from closeup_cli.check import arguments as check
+from closeup_cli.eval import arguments as evaluate
+from closeup_cli.init import arguments as init
+from closeup_cli.predict import arguments as predict
+from closeup_cli.verb import UsageError, parser_for
 
-_TOOLS = {"init": tools.init, "check": tools.check, "eval": tools.evaluate}
+VERBS = {
+    "predict": predict.VERB,
+    "serve": serve.VERB,
+    "build": build.VERB,
+    "check": check.VERB,
+    "eval": evaluate.VERB,
+    "bench": bench.VERB,
+    "init": init.VERB,
+}
+
 _AS_FOR_SIGPIPE = 141
 _FULL_DISK = (
     "\nThe disk is full. Free some space, or use another disk: XDG_CACHE_HOME moves Closeup's "
@@ -37,28 +52,11 @@ def main() -> None:
 
 def run(argv: Sequence[str]) -> int:
     """Runs one command and returns its exit status."""
-    args = arguments.parse(argv)
+    args = parse(argv)
     try:
-        if args.verb == "predict":
-            from closeup_cli.predict.command import predict
-
-            return predict(args)
-        if args.verb in _TOOLS:
-            return _TOOLS[args.verb](args)
-        if args.verb == "bench":
-            from closeup_cli.bench.verb import bench
-
-            bench(args)
-            return 0
-        commands = server_commands()
-        if args.verb == "build":
-            hardware = commands.Hardware(args.device, args.gpus, args.engine_cache)
-            commands.build(args.config, hardware, args.out, args.shared)
-        else:
-            ports = (args.http_port, args.grpc_port, args.metrics_port)
-            commands.serve(args.config, commands.Hardware(args.device, args.gpus), args.host, ports)
+        return VERBS[args.verb].run(args)
     except KeyboardInterrupt:
-        return 0 if args.verb == "serve" else 128 + signal.SIGINT
+        return 128 + signal.SIGINT
     except BrokenPipeError:
         # The reader has seen enough. This keeps Python from complaining as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -67,4 +65,15 @@ def run(argv: Sequence[str]) -> int:
         is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         log.error("closeup: %s%s", error, _FULL_DISK if is_full else "")
         return 1
-    return 0
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    """Exits with the status 2 for wrong usage."""
+    parser = parser_for(VERBS)
+    args = parser.parse_args(argv)
+    try:
+        for check_flags in VERBS[args.verb].checks:
+            check_flags(args)
+    except UsageError as error:
+        parser.error(str(error))
+    return args

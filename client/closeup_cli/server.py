@@ -1,12 +1,28 @@
 """The server that a verb works with."""
 
+import logging
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
+from closeup import Client, CloseupError
 from closeup._address import Address
-from closeup._errors import CloseupError
-from closeup._local import server_commands
+
+if TYPE_CHECKING:
+    from closeup_server.plan.cascade_plan import Plan
+
+# For asking a server something when any photo will do.
+ONE_PIXEL = b"P5 1 1 255 \0"
+
+log = logging.getLogger(__name__)
+
+
+def require_extra() -> None:
+    """Comes before any import that needs the [server] extra."""
+    from closeup_server import extras
+
+    extras.require_server()
 
 
 @contextmanager
@@ -15,16 +31,35 @@ def reached(args: Namespace) -> Iterator[tuple[str, str]]:
     if args.url is not None:
         yield args.url, args.model or "closeup"
         return
-    commands = server_commands()
-    hardware = (
-        commands.Hardware(args.device, args.gpus) if "device" in args else commands.Hardware()
-    )
-    with commands.embedded_server(args.config, hardware) as embedded:
+    require_extra()
+    from closeup_server import local
+
+    hardware = local.Hardware(args.device, args.gpus) if "device" in args else local.Hardware()
+    with local.embedded_server(args.config, hardware) as embedded:
         yield embedded.grpc_url, embedded.model
 
 
+@contextmanager
+def serving(plan: "Plan", url: str | None) -> Iterator[str]:
+    """`url` if there is one, and otherwise that of a server started for this run."""
+    from closeup_server import local
+
+    if url is None:
+        with local.server_for(plan) as embedded:
+            yield embedded.grpc_url
+        return
+    with Client(url, model=plan.name) as client:
+        if client.predict(ONE_PIXEL).build != plan.digest()[:8]:
+            log.warning(
+                "The server at %s was built from other weights or settings than --config "
+                "gives, or by another version of Closeup.",
+                url,
+            )
+    yield url
+
+
 def plain_grpc(url: str | None) -> str | None:
-    """For the tools that call the inner models, which no proxy should pass on."""
+    """For the verbs that measure a server directly, with no proxy in between."""
     try:
         if url is not None and Address.parse(url).scheme != "grpc":
             raise ValueError("this command needs the gRPC port, as in grpc://localhost:8001")

@@ -1,6 +1,6 @@
 """Failures that the user can put right. Each message gives the cause and the remedy."""
 
-from closeup import CloseupError
+from closeup_runtime.contract.base_error import CloseupError
 
 
 class ConfigError(CloseupError):

@@ -1,14 +1,10 @@
-"""What the command line's server verbs do."""
+"""From a closeup.toml to a plan, a repository or a running server, on this machine."""
 
-import ipaddress
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from closeup import Client
 from closeup_server import config
 from closeup_server.build import instructions, store
 from closeup_server.embedded import gpus, host
@@ -19,8 +15,6 @@ from closeup_server.files import folders
 from closeup_server.machine.cores import usable_cores
 from closeup_server.plan import cascade_plan
 from closeup_server.plan.sizing import Device, Sizing, size_for
-
-_ANY_PHOTO = folders.MODEL_REPOSITORY / "closeup_preprocess/warmup/gradient.jpg"
 
 log = logging.getLogger(__name__)
 
@@ -34,20 +28,17 @@ class Hardware(NamedTuple):
 _CPU = Hardware()
 
 
-def build(config_file: Path | None, hardware: Hardware, out: Path, is_shared: bool) -> None:
+def build(config_file: Path | None, hardware: Hardware, out: Path, is_shared: bool) -> str:
+    """Writes a repository to deploy, and returns the instructions for serving it."""
     # A repository gets deployed, so it never holds another detector than the one expected.
     settings, folder = _settings(config_file)
     cascade = cascade_plan.make(settings, folder, hardware.device, allow_fallback=False)
     for lack in _lacks(cascade, hardware.device, is_embedded=False):
         log.warning("%s So this machine can't serve the repository.", lack)
-    sizing, device = _sizing(hardware), hardware.device
+    sizing = _sizing(hardware)
     (store.build_among_others if is_shared else store.build)(cascade, sizing, out)
-    untested = " It is untested on a GPU." if device == "gpu" else ""
-    log.info("Wrote a Triton model repository for the %s to %s.%s", device.upper(), out, untested)
-    if not folders.suits_triton(out.resolve()):
-        log.warning("Triton can load it only under a path of letters, digits and _ . - /")
     requirements = (out / cascade.name if is_shared else out) / "requirements.txt"
-    print(instructions.for_triton(out, cascade.name, sizing, requirements))
+    return instructions.for_triton(out, cascade.name, sizing, requirements)
 
 
 def local_plan(config_file: Path | None) -> cascade_plan.Plan:
@@ -69,21 +60,9 @@ def embedded_server(
     return _embedded(local_plan(config_file), hardware, where, ports, address)
 
 
-@contextmanager
-def serving(cascade: cascade_plan.Plan, url: str | None) -> Iterator[str]:
-    """`url` if there is one, and otherwise that of a server started for this run."""
-    if url is not None:
-        with Client(url, model=cascade.name) as client:
-            if client.predict(_ANY_PHOTO).build != cascade.digest()[:8]:
-                log.warning(
-                    "The server at %s was built from other weights or settings than --config "
-                    "gives, or by another version of Closeup.",
-                    url,
-                )
-        yield url
-        return
-    with _embedded(cascade, _CPU, _describe(_CPU), None, LOOPBACK) as server:
-        yield server.grpc_url
+def server_for(cascade: cascade_plan.Plan) -> EmbeddedServer:
+    """As `embedded_server`, on the CPU and on free ports."""
+    return _embedded(cascade, _CPU, _describe(_CPU), None, LOOPBACK)
 
 
 def _embedded(
@@ -105,33 +84,6 @@ def _describe(hardware: Hardware) -> str:
     if gpus.seem_present():
         return "the CPU. This machine has a GPU, which `serve` and `predict` use with --device gpu."
     return "the CPU"
-
-
-def serve(
-    config_file: Path | None, hardware: Hardware, address: str, ports: tuple[int, int, int]
-) -> None:
-    if not ipaddress.ip_address(address).is_loopback:
-        log.warning(
-            "Warning: %s lets other machines reach this server. It has no authentication, and "
-            "its Triton (2.51) has published vulnerabilities, among them remote code execution. "
-            "To serve a network, use NVIDIA's container: see docs/deployment.md and SECURITY.md.",
-            address,
-        )
-    with embedded_server(config_file, hardware, Ports(*ports), address) as server:
-        print(
-            f"The model {server.model} is ready. Ctrl-C stops it.",
-            f"  gRPC     {server.grpc_url}",
-            f"  HTTP     {server.http_url}/v2/models/{server.model}",
-            f"  metrics  {server.metrics_url}",
-            f"  log      {server.log_path}",
-            sep="\n",
-            flush=True,
-        )
-        try:
-            server.wait()
-        except KeyboardInterrupt:
-            log.info("Finishing the accepted requests. Ctrl-C again stops at once.")
-            server.drain()
 
 
 def _lacks(cascade: cascade_plan.Plan, device: Device, is_embedded: bool) -> list[str]:

@@ -2,10 +2,9 @@
 
 import pytest
 
-from closeup_cli import arguments
 from closeup_cli.bench import advice, perf_analyzer
 from closeup_cli.bench.stages import Stage, StageLoad
-from closeup_cli.main import run
+from closeup_cli.main import parse, run
 from closeup_server.machine.cpu import Features
 
 AVX2, NEWEST = Features("", True, False, False), Features("", True, True, True)
@@ -45,13 +44,13 @@ def test_only_settings_that_this_cpu_gains_from_are_advised(classifier, cpu, nam
     ("text", "levels"), [("8, 1,8", [1, 8]), ("2:4", [2, 3, 4]), ("1:9:4", [1, 5, 9]), ("3", [3])]
 )
 def test_concurrency(text, levels):
-    assert arguments.parse(["bench", ".", "--concurrency", text]).concurrency == levels
+    assert parse(["bench", ".", "--concurrency", text]).concurrency == levels
 
 
 @pytest.mark.parametrize("text", ["0", "4:2", "1:4:0", "a", "1,,2", "1:2:3:4"])
 def test_a_wrong_concurrency_is_a_usage_error(text):
     with pytest.raises(SystemExit, match="2"):
-        arguments.parse(["bench", ".", "--concurrency", text])
+        parse(["bench", ".", "--concurrency", text])
 
 
 def test_without_perf_analyzer(monkeypatch, tmp_path, caplog):

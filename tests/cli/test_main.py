@@ -3,8 +3,51 @@
 import subprocess
 import sys
 
+import pytest
+
+from closeup_cli.main import VERBS, parse
+
 
 def test_help_loads_nothing_heavy():
-    program = "import sys, closeup_cli.main as c; c.arguments._parser(); print(*sys.modules)"
+    program = "import sys, closeup_cli.main as c; c.parser_for(c.VERBS); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"numpy", "PIL", "grpc", "aiohttp", "tqdm", "closeup_server"} & set(loaded)
+    heavy = {"numpy", "PIL", "grpc", "aiohttp", "tqdm", "tabulate", "closeup_server"}
+    assert not heavy & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("serve --gpus 0", "--gpus needs --device gpu"),
+        ("build --out a --gpus 0", "--gpus needs --device gpu"),
+        ("predict a --gpus 0", "--gpus needs --device gpu"),
+        ("predict a --url b --device gpu", "--device doesn't change the server"),
+        ("predict a --url b --config c", "--config doesn't change the server"),
+        ("bench a --print-command --config c", "--config doesn't change the server"),
+        ("bench a --model m", "--model names a cascade at --url"),
+        ("predict a --resume", "--resume needs --out"),
+    ],
+)
+def test_flags_that_don_t_go_together(line, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse(line.split())
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "package", "extra"),
+    [
+        *(
+            (VERBS[x].examples[0], "pydantic", "server")
+            for x in ("serve", "build", "check", "eval", "init")
+        ),
+        ("eval a --classifier", "pycocotools", "eval"),
+        ("bench a", "matplotlib", "bench"),
+    ],
+)
+def test_a_missing_extra_is_named(line, package, extra):
+    program = f"import sys; sys.modules[{package!r}] = None; import closeup.__main__"
+    command = [sys.executable, "-c", program, *line.split()]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert ended.stderr.startswith(f"closeup: This needs the [{extra}] extra, and {package}")

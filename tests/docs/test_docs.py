@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from closeup_cli import arguments
+from closeup_cli.main import parse
 from support import photos, proxy, tools
 
 ROOT = Path(__file__).parents[2]
@@ -63,4 +63,4 @@ def test_curl(localised, text):
 @pytest.mark.parametrize("text", snippets("sh", containing="closeup "))
 def test_every_command_line_parses(text):
     for line in re.findall(r"(?m)(?:^|\| )closeup (.*?)(?: [|<>#].*)?$", text):
-        assert arguments.parse(shlex.split(line)).verb
+        assert parse(shlex.split(line)).verb

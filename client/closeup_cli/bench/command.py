@@ -5,16 +5,19 @@ import random
 import shlex
 import statistics
 import tempfile
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from closeup import Client, CloseupError, InvalidRequestError, Result
 from closeup._address import Address, Connection
 from closeup._grpc import connect
-from closeup._table import printable
+from closeup._text import printable
+from closeup_cli import server
 from closeup_cli.bench import advice, perf_analyzer
 from closeup_cli.bench.report import Level, Report
 from closeup_cli.bench.stages import Cascade
+from closeup_server.files.photo_files import find_photos
 from closeup_server.machine import cpu
 
 # perf_analyzer holds every file in memory, several times over.
@@ -25,7 +28,23 @@ _TRIED_AT_ONCE = 8
 log = logging.getLogger(__name__)
 
 
-def sample(paths: list[Path]) -> dict[Path, bytes]:
+def run(args: Namespace) -> int:
+    server.plain_grpc(args.url)
+    files = _sample(find_photos(args.paths))
+    if not files:
+        raise CloseupError("None of these files can be read.")
+    load = (args.concurrency, args.requests, args.out)
+    if args.print_command:
+        _print_command(files, args.url or "localhost", args.model or "closeup", *load)
+        return 0
+    # Before a server is built and started for nothing.
+    perf_analyzer.find()
+    with server.reached(args) as (url, model):
+        _measure(files, url, model, *load)
+    return 0
+
+
+def _sample(paths: list[Path]) -> dict[Path, bytes]:
     """Shuffled, so that any stretch of the requests is like any other."""
     files: dict[Path, bytes] = {}
     for path in random.Random(0).sample(paths, min(len(paths), _MOST_PHOTOS)):
@@ -38,7 +57,7 @@ def sample(paths: list[Path]) -> dict[Path, bytes]:
     return files
 
 
-def print_command(
+def _print_command(
     files: dict[Path, bytes], url: str, model: str, levels: list[int], requests: int, out: Path
 ) -> None:
     """For running perf_analyzer by hand. No server is asked."""
@@ -54,7 +73,7 @@ def print_command(
         )
 
 
-def measure(
+def _measure(
     files: dict[Path, bytes], url: str, model: str, levels: list[int], requests: int, out: Path
 ) -> None:
     program = perf_analyzer.find()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from closeup._table import align
+from closeup._text import align
 from closeup_cli.bench.stages import StageLoad
 
 _FORMAT = 1

@@ -1,6 +1,7 @@
 """What `closeup check` does."""
 
 import logging
+from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
@@ -8,12 +9,14 @@ from tqdm import tqdm
 
 from closeup import Client, CloseupError, InvalidRequestError
 from closeup._images import rgb_pixels
-from closeup._table import align, printable
+from closeup._text import align, printable
+from closeup_cli import server
 from closeup_cli.check.comparison import Comparison
 from closeup_cli.inner_models import InnerModels
 from closeup_runtime.contract.errors import RequestError
 from closeup_runtime.uploads import images
-from closeup_server.files.photo_files import spread
+from closeup_server import local
+from closeup_server.files.photo_files import find_photos, spread
 from closeup_server.plan.cascade_plan import Plan
 
 _MOST_PHOTOS = 50
@@ -21,7 +24,14 @@ _MOST_PHOTOS = 50
 log = logging.getLogger(__name__)
 
 
-def check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
+def run(args: Namespace) -> int:
+    photos, url = find_photos(args.paths), server.plain_grpc(args.url)
+    plan = local.local_plan(args.config)
+    with server.serving(plan, url) as address:
+        return _check(plan, address, photos, args.out)
+
+
+def _check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
     """Returns the exit status."""
     out.mkdir(parents=True, exist_ok=True)
     reader = images.Reader(plan.limits)

@@ -10,7 +10,7 @@ import numpy as np
 
 from closeup import CloseupError
 from closeup._images import rgb_pixels
-from closeup._table import align, printable
+from closeup._text import align, printable
 from closeup_cli.eval import sending
 from closeup_cli.eval.confusion import Confusion
 from closeup_cli.inner_models import InnerModels

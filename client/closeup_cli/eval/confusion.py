@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from closeup._table import spreadsheet_text
+from closeup_cli.spreadsheets import spreadsheet_text
 from closeup_runtime.tensors import Array
 
 _NO_ANSWER = "(no answer)"

@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from closeup import Client, CloseupError, Result
-from closeup._table import align, printable
+from closeup._text import align, printable
 from closeup_cli.eval import sending
 from closeup_cli.eval.truth import Box, Truth
 from closeup_runtime.settings import LOWEST_SCORE

@@ -9,7 +9,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from closeup import CloseupError, InvalidRequestError
-from closeup._table import printable
+from closeup._text import printable
 
 Answer = TypeVar("Answer")
 # Enough to fill the server's batches.

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import unicodedata
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,16 +23,17 @@ _TRIAL_SIDES = {"detector": 640, "classifier": 224}
 log = logging.getLogger(__name__)
 
 
-def write(detector: Path, classifiers: list[Path], out: Path) -> None:
+def run(args: Namespace) -> int:
+    out: Path = args.out
     if os.path.lexists(out):
         raise CloseupError(f"{out} exists already. Remove it, or give --out another name.")
     lines = [
         "# A key that is commented out shows an example. docs/configuration.md has them all.",
         'name = "closeup"',
-        *_detector(_read(detector), out.parent),
+        *_detector(_read(args.detector), out.parent),
     ]
     taken: set[str] = set()
-    for path in classifiers:
+    for path in args.classifiers:
         lines += _classifier(_read(path), _name(path, taken), out.parent)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -39,6 +41,7 @@ def write(detector: Path, classifiers: list[Path], out: Path) -> None:
     unknown = sum(_OPEN in line for line in lines)
     todo = f" The files leave {unknown} settings open: look for {_OPEN[:-1]}." if unknown else ""
     log.info("Wrote %s.%s Then run `closeup check PHOTOS --config %s`.", out, todo, out)
+    return 0
 
 
 def _read(path: Path) -> Export:

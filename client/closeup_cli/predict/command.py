@@ -1,4 +1,4 @@
-"""`closeup predict`."""
+"""What `closeup predict` does."""
 
 import logging
 from argparse import Namespace
@@ -13,7 +13,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from closeup import Cascade, Client, CloseupError, InvalidRequestError, Result, UnavailableError
 from closeup._drawing import load_font
-from closeup._table import printable
+from closeup._text import printable
 from closeup_cli import server
 from closeup_cli.predict import formats, inputs, output
 from closeup_cli.predict.output import Output
@@ -27,7 +27,7 @@ _RETRIES = 11
 log = logging.getLogger(__name__)
 
 
-def predict(args: Namespace) -> int:
+def run(args: Namespace) -> int:
     """A bad photo is reported and the rest go on; the exit status is then 1."""
     found = inputs.gather(args.paths, args.crops)
     read = [*found.photos, *[Path("/dev/stdin")] * (inputs.STANDARD_INPUT in args.paths)]
@@ -86,7 +86,7 @@ def _connected(
         with Client(url, model=model, retries=_RETRIES, **options) as client:
             if args.out and parameters:
                 # A mistyped one is refused now, before the earlier results are overwritten.
-                client.predict(b"P5 1 1 255 \0", **parameters)
+                client.predict(server.ONE_PIXEL, **parameters)
             yield client, cascade
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from closeup import _table
-from closeup._description import Cascade
-from closeup._results import DetectedObject, Result
+from closeup import Cascade, DetectedObject, Result
+from closeup._text import printable
+from closeup_cli.spreadsheets import spreadsheet_text
 from closeup_server.networks import coco
 
 _PHOTO_COLUMNS = ("file", "build", "width", "height", "truncated")
@@ -33,7 +33,7 @@ def choose(name: str, describe: Callable[[], Cascade], photos: list[Path]) -> Fo
         return _coco_results(describe().labels, photos)
     if name == "jsonl":
         return Format(lambda photo, x: json.dumps({"file": str(photo), **x.to_dict()}) + "\n")
-    return Format(lambda photo, result: f"{_table.printable(str(photo))}  {result}\n\n")
+    return Format(lambda photo, result: f"{printable(str(photo))}  {result}\n\n")
 
 
 def _csv(classifiers: list[str]) -> Format:
@@ -61,7 +61,7 @@ def _cells(found: DetectedObject, classifiers: list[str]) -> list[object]:
 def _lines(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(
-        [_table.spreadsheet_text(x) if isinstance(x, str) else x for x in row] for row in rows
+        [spreadsheet_text(x) if isinstance(x, str) else x for x in row] for row in rows
     )
     return text.getvalue()
 

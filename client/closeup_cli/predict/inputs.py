@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from closeup._errors import CloseupError
+from closeup import CloseupError
 from closeup_server.files import photo_files
 
 STANDARD_INPUT = Path("-")

@@ -13,8 +13,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from closeup._errors import CloseupError
-from closeup._results import Result
+from closeup import CloseupError, Result
 from closeup_cli.predict.formats import Format
 from closeup_server.files import photo_files
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from closeup import _images
-from closeup._results import DetectedObject, Result
+from closeup import DetectedObject, Result
+from closeup._images import picture_of
 from closeup_cli.predict.inputs import STANDARD_INPUT
 from closeup_server.files import photo_files
 
@@ -35,7 +35,7 @@ class Pictures:
         self.stems = dict(self._unique_stems(photos, earlier))
 
     def write(self, photo: Path, source: Path | bytes, result: Result) -> None:
-        picture, stem = _images.picture_of(source), self.stems[photo]
+        picture, stem = picture_of(source), self.stems[photo]
         if self._draw:
             drawn = result.draw(picture, font=self._font)
             _save(drawn, self._draw / f"{stem}{photo_files.PICTURE}", quality=90)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from closeup._errors import CloseupError
+from closeup_runtime.contract.base_error import CloseupError
 
 _SUFFIX = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|mpo|p[bgnp]m|png|tiff?|webp)")
 # Keeps a picture from landing on a photo that isn't part of this run.

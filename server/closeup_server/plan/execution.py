@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pooch
 
-from closeup import CloseupError
+from closeup_runtime.contract.base_error import CloseupError
 from closeup_runtime.contract.errors import suggestion
 from closeup_server.config import ClassifierConfig, Precision
 from closeup_server.errors import ConfigError

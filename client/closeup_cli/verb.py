@@ -1,0 +1,60 @@
+"""What a verb declares, and the parser that is made from the verbs."""
+
+from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+
+class UsageError(Exception):
+    """The flags don't go together."""
+
+
+@dataclass(frozen=True)
+class Verb:
+    """Every verb's is loaded for `--help`, so `run` imports what it needs only when it runs."""
+
+    summary: str
+    examples: Sequence[str]
+    add_flags: Callable[[ArgumentParser], None]
+    # Returns the exit status.
+    run: Callable[[Namespace], int]
+    # Each completes the parsed flags, or raises a UsageError.
+    checks: Sequence[Callable[[Namespace], None]] = ()
+
+
+def parser_for(verbs: Mapping[str, Verb]) -> ArgumentParser:
+    root = ArgumentParser(
+        prog="closeup",
+        description="Detect objects, then classify each one, with NVIDIA Triton.",
+        epilog=_examples(verb.examples[0] for verb in verbs.values()),
+        formatter_class=RawDescriptionHelpFormatter,
+        # An abbreviation that works today could break when a flag is added.
+        allow_abbrev=False,
+    )
+    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parsers = root.add_subparsers(dest="verb", required=True, metavar="COMMAND")
+    for name, verb in verbs.items():
+        parser = parsers.add_parser(
+            name,
+            help=verb.summary,
+            description=verb.summary,
+            epilog=_examples(verb.examples),
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        verb.add_flags(parser)
+    return root
+
+
+class _Version(Action):
+    """Reading the package's metadata takes a while, so only when asked."""
+
+    def __call__(self, parser: ArgumentParser, *_arguments: object) -> None:
+        from importlib.metadata import version
+
+        print(f"closeup {version('closeup')}")
+        parser.exit()
+
+
+def _examples(lines: Iterable[str]) -> str:
+    return "\n  closeup ".join(["examples:", *lines])
