@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from PIL import Image
 from closeup_cli.eval import classification
 from closeup_cli.eval.confusion import Confusion
 from closeup_cli.main import run
-from support import photos
+from support import cascades, photos
 
 
 @pytest.fixture
@@ -103,6 +104,30 @@ def test_a_classifier_s_accuracy_and_confusion(evaluate, capsys, caplog):
     Path("crops/200").rename("crops/levle 200")
     assert evaluate("crops", "--classifier", "red") == 1
     assert "did you mean 'level 200'" in caplog.text
+
+
+# The level classifier's score for a plain crop of a middle level, 0.55963 or so. Black's is 0.72.
+SCORE = 1 / sum(math.exp(-4000 * (4 * miss / 255) ** 2) for miss in range(-9, 10))
+
+
+@pytest.mark.parametrize(
+    ("min_score", "top_1"), [(0.9, 0), (0.6, 50), (SCORE + 1e-5, 50), (SCORE - 1e-5, 100)]
+)
+def test_min_score_counts_in_top_1_to_the_last_digit_and_not_in_top_5(
+    paint, tmp_path, monkeypatch, caplog, min_score, top_1
+):
+    monkeypatch.chdir(tmp_path)
+    config_file = cascades.write_config(tmp_path, classifier_keys=f"min_score = {min_score}")
+    for level in (0, 128):
+        Path(f"crops/{level}").mkdir(parents=True)
+        Image.new("RGB", (20, 30), (0, level, 0)).save(f"crops/{level}/a.png")
+    Path("crops/0/cut.jpg").write_bytes(photos.cut_short())
+
+    flags = ["--config", str(config_file), "--url", paint.server.grpc_url]
+    assert run(["eval", "crops", "--classifier", "green", *flags]) == 1
+    report = figures("classifier_green")
+    assert (report["crops"], report["top-1"], report["top-5"]) == (2, top_1, 100)
+    assert "Leaving out crops/0/cut.jpg: image_invalid" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["n01443537", "goldfish", "Carassius_auratus", "1"])

@@ -6,14 +6,12 @@ import shlex
 import statistics
 import tempfile
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from closeup import Client, CloseupError, InvalidRequestError, Result
+from closeup import Client, CloseupError, Result
 from closeup._address import Address, Connection
 from closeup._grpc import connect
-from closeup._text import printable
-from closeup_cli import server
+from closeup_cli import sending, server
 from closeup_cli.bench import advice, perf_analyzer
 from closeup_cli.bench.report import Level, Report
 from closeup_cli.bench.stages import Cascade
@@ -23,7 +21,6 @@ from closeup_server.machine import cpu
 # perf_analyzer holds every file in memory, several times over.
 _MOST_PHOTOS = 200
 _MOST_BYTES = 256 << 20
-_TRIED_AT_ONCE = 8
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +48,7 @@ def _sample(paths: list[Path]) -> dict[Path, bytes]:
         try:
             files[path] = path.read_bytes()
         except OSError as error:
-            log.warning("Leaving out %s: %s", printable(str(path)), error.strerror)
+            sending.leave_out(path, error)
         if sum(map(len, files.values())) >= _MOST_BYTES:
             break
     return files
@@ -115,14 +112,8 @@ def _measure(
 def _try_each(files: dict[Path, bytes], url: str, model: str) -> dict[Path, Result]:
     """Warms the server, and finds the files that it refuses: one would stop perf_analyzer."""
     log.info("Trying %d photos", len(files))
-    results = {}
-    with ThreadPoolExecutor(_TRIED_AT_ONCE) as pool, Client(url, model=model) as client:
-        calls = {path: pool.submit(client.predict, file) for path, file in files.items()}
-        for path, call in calls.items():
-            try:
-                results[path] = call.result()
-            except InvalidRequestError as error:
-                log.warning("Leaving out %s: %s", printable(str(path)), error)
+    with Client(url, model=model) as client:
+        results = dict(sending.accepted(sending.send(client, list(files), files.__getitem__)))
     if not results:
         raise CloseupError("The server accepts none of these photos.")
     return results

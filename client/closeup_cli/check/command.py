@@ -5,12 +5,10 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
-from tqdm import tqdm
-
 from closeup import Client, CloseupError, InvalidRequestError
 from closeup._images import rgb_pixels
-from closeup._text import align, printable
-from closeup_cli import server
+from closeup._text import align
+from closeup_cli import sending, server
 from closeup_cli.check.comparison import Comparison
 from closeup_cli.inner_models import InnerModels
 from closeup_runtime.contract.errors import RequestError
@@ -37,13 +35,13 @@ def _check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
     reader = images.Reader(plan.limits)
     with Client(url, model=plan.name) as client, closing(InnerModels(url, plan.name)) as inner:
         comparison = Comparison(plan, inner)
-        for path in tqdm(spread(photos, _MOST_PHOTOS), unit=" photos", leave=False, disable=None):
+        # One at a time, as the inner models are asked: other photos in a batch could move scores.
+        sent = sending.send(client, spread(photos, _MOST_PHOTOS), concurrency=1)
+        for path, result in sending.accepted(sent):
             try:
-                file = path.read_bytes()
-                for_dali = reader.for_dali(file)
-                result, rgb = client.predict(file), rgb_pixels(path)
+                for_dali, rgb = reader.for_dali(path.read_bytes()), rgb_pixels(path)
             except (InvalidRequestError, RequestError, OSError) as error:
-                log.warning("Leaving out %s: %s", printable(str(path)), error)
+                sending.leave_out(path, error)
                 continue
             comparison.add(for_dali, rgb, result)
     if not comparison.rows()["decoding"].compared:

@@ -3,22 +3,29 @@
 import json
 import re
 from collections import Counter
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from closeup import CloseupError
-from closeup._images import rgb_pixels
+from closeup import Client, CloseupError, InvalidRequestError
 from closeup._text import align, printable
-from closeup_cli.eval import sending
+from closeup_cli import sending
 from closeup_cli.eval.confusion import Confusion
-from closeup_cli.inner_models import InnerModels
 from closeup_runtime.contract.errors import suggestion
 from closeup_runtime.contract.parameters import folded
-from closeup_runtime.tensors import Array
-from closeup_server.files.photo_files import photos_in
+from closeup_server.files.photo_files import sort_out
 from closeup_server.plan.cascade_plan import Plan
+
+# Enough to fill the server's batches.
+_IN_FLIGHT = 8
+# A result's scores have four decimals.
+_ROUNDING = 1e-4
+
+
+class _Ranking(NamedTuple):
+    best_five: list[int]  # Whatever their scores.
+    answer: int | None  # None if the best is below `min_score`.
 
 
 def choose(plan: Plan, name: str) -> tuple[str, list[str]]:
@@ -38,7 +45,7 @@ def true_classes(root: Path, labels: list[str]) -> dict[Path, int | None]:
     classes = {
         photo: class_id
         for folder in folders
-        if (photos := photos_in(folder))
+        if (photos := sort_out(folder)[0])
         for class_id in [_class_of(folder, labels)]
         for photo in photos
     }
@@ -80,22 +87,20 @@ def _class_of(folder: Path, labels: list[str]) -> int | None:
 def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int | None], out: Path) -> int:
     """Returns the exit status, which is 1 if a crop was left out."""
     _, labels = choose(plan, name)
-    with closing(InnerModels(url, plan.name)) as inner:
+    with Client(url, model=plan.name) as client:
+        ask = partial(_ranking, client, name, plan.classifiers[name].min_score)
+        pool = ThreadPoolExecutor(_IN_FLIGHT)
+        try:
+            answers = dict(sending.accepted(sending.with_progress([*truth], pool.map(ask, truth))))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+    if not answers:
+        raise CloseupError("None of these photos can be read.")
 
-        def best_classes(path: Path) -> tuple[Array, bool]:
-            crop = rgb_pixels(path)
-            scores = inner.infer(f"classify_{name}", "CROP", crop)["SCORES"]
-            ranked = np.argsort(-scores, kind="stable")[:5].copy()
-            return ranked, scores.max() >= plan.classifiers[name].min_score
-
-        answers = sending.answers(best_classes, list(truth))
-
-    pairs = Counter(
-        (truth[x], int(best[0]) if sure else None) for x, (best, sure) in answers.items()
-    )
+    pairs = Counter((truth[path], each.answer) for path, each in answers.items())
     confusion = Confusion.of(pairs, labels)
     right = sum(count for (true, given), count in pairs.items() if true == given)
-    among_five = sum(truth[path] in best for path, (best, _) in answers.items())
+    among_five = sum(truth[path] in each.best_five for path, each in answers.items())
     figures = {"top-1": 100 * right / len(answers), "top-5": 100 * among_five / len(answers)}
 
     out.mkdir(parents=True, exist_ok=True)
@@ -110,3 +115,17 @@ def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int | None], out
     shown = summary if len(labels) > 5 else summary[:1]
     print(*align(table), "", f"{len(answers)} crops", *align(shown), sep="\n")
     return int(len(answers) < len(truth))
+
+
+def _ranking(client: Client, name: str, min_score: float, crop: Path) -> _Ranking | CloseupError:
+    """A request for each crop, so that a bad one is left out alone."""
+    try:
+        (five,) = client.classify([crop], classifier=name, top_k=5, min_score=0)
+        passed = [each for each in five if each.score >= min_score]
+        if five and abs(five[0].score - min_score) < _ROUNDING:
+            # Only the server has the unrounded score.
+            (passed,) = client.classify([crop], classifier=name, top_k=1, min_score=min_score)
+    except (InvalidRequestError, OSError) as error:
+        # A new one, since the traceback would keep the pixels in memory.
+        return InvalidRequestError(sending.cause(error).removesuffix(" (crop 0)"))
+    return _Ranking([each.class_id for each in five], passed[0].class_id if passed else None)

@@ -6,7 +6,6 @@ import logging
 import operator
 from contextlib import redirect_stdout
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from pycocotools.cocoeval import COCOeval
 
 from closeup import Client, CloseupError, Result
 from closeup._text import align, printable
-from closeup_cli.eval import sending
+from closeup_cli import sending
 from closeup_cli.eval.truth import Box, Truth
 from closeup_runtime.settings import LOWEST_SCORE
 from closeup_runtime.tensors import Array
@@ -37,8 +36,10 @@ def evaluate(plan: Plan, url: str, truth: Truth, out: Path) -> int:
         )
     with Client(url, model=plan.name) as client:
         # mAP is the area under the whole curve, so it needs the weak boxes too.
-        predict = partial(client.predict, min_score=LOWEST_SCORE, classifiers=[])
-        results = sending.answers(predict, list(truth.boxes))
+        sent = sending.send(client, list(truth.boxes), min_score=LOWEST_SCORE, classifiers=[])
+        results = dict(sending.accepted(sent))
+    if not results:
+        raise CloseupError("None of these photos can be read.")
 
     labels = plan.detector.labels
     served = {labels[each] for each in plan.detector.class_ids or range(len(labels))}

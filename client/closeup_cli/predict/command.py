@@ -8,14 +8,11 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 from closeup import Cascade, Client, CloseupError, InvalidRequestError, Result, UnavailableError
 from closeup._drawing import load_font
 from closeup._text import printable
-from closeup_cli import server
-from closeup_cli.predict import formats, inputs, output
+from closeup_cli import sending, server
+from closeup_cli.predict import formats, inputs, output, paths
 from closeup_cli.predict.output import Output
 from closeup_cli.predict.pictures import Pictures
 from closeup_server.files import photo_files
@@ -31,7 +28,7 @@ def run(args: Namespace) -> int:
     """A bad photo is reported and the rest go on; the exit status is then 1."""
     found = inputs.gather(args.paths, args.crops)
     read = [*found.photos, *[Path("/dev/stdin")] * (inputs.STANDARD_INPUT in args.paths)]
-    if args.out and photo_files.is_input_or_image(args.out, read):
+    if args.out and paths.is_input_or_image(args.out, read):
         raise CloseupError(f"--out {args.out} would overwrite an input or an image.")
     load_font(args.font, 12)
     parameters = {key: value for key in _PARAMETERS if (value := getattr(args, key)) is not None}
@@ -39,26 +36,20 @@ def run(args: Namespace) -> int:
     with (
         _connected(args, parameters) as (client, cascade),
         _output(args, cascade, found.photos, parameters) as results,
-        logging_redirect_tqdm([logging.getLogger("closeup_cli")]),
     ):
         pictures = Pictures(args, found.photos, results.stems) if args.draw or args.crops else None
         todo = [photo for photo in found.photos if not results.is_finished(photo)]
         counts = Counter(earlier=len(found.photos) - len(todo), skipped=found.skipped)
-        outcomes = client.predict_many(
-            map(found.source, todo), concurrency=args.concurrency, **parameters
-        )
-        with tqdm(todo, unit=" photos", leave=False, disable=None) as progress:
-            for photo, outcome in zip(progress, outcomes, strict=True):
-                if isinstance(outcome, CloseupError):
-                    counts[_judge(photo, outcome, client)] += 1
-                    continue
-                if args.out and cascade and outcome.build != cascade.build:
-                    raise CloseupError(f"The server has changed to the build {outcome.build}.")
-                is_drawn = not pictures or _draw(pictures, photo, found.source(photo), outcome)
-                results.add(
-                    photo, outcome, pictures.stems[photo] if pictures else None, not is_drawn
-                )
-                counts["done" if is_drawn else "undrawn"] += 1
+        sent = sending.send(client, todo, found.source, concurrency=args.concurrency, **parameters)
+        for photo, outcome in sent:
+            if isinstance(outcome, CloseupError):
+                counts[_judge(photo, outcome, client)] += 1
+                continue
+            if args.out and cascade and outcome.build != cascade.build:
+                raise CloseupError(f"The server has changed to the build {outcome.build}.")
+            is_drawn = not pictures or _draw(pictures, photo, found.source(photo), outcome)
+            results.add(photo, outcome, pictures.stems[photo] if pictures else None, not is_drawn)
+            counts["done" if is_drawn else "undrawn"] += 1
     _summarise(args, counts)
     has_result = counts["done"] + counts["earlier"] > 0
     return 0 if has_result and not counts["failed"] + counts["undrawn"] else 1
@@ -106,14 +97,14 @@ def _output(
         "output": args.format,
         "parameters": parameters,
     }
-    folders = {x: photo_files.key(y) for x in ("draw", "crops") if (y := getattr(args, x))}
+    folders = {x: paths.key(y) for x in ("draw", "crops") if (y := getattr(args, x))}
     settings["pictures"] = {**folders, "crops_by": args.crops_by} if folders else None
     return output.to_file(form, args.out, settings, args.resume)
 
 
 def _judge(photo: Path, error: CloseupError, client: Client) -> str:
     """Raises if the rest would fail too."""
-    if (error.code or "").startswith("parameter_"):
+    if sending.is_about_parameters(error):
         raise error
     if isinstance(error, UnavailableError):
         client.wait_until_ready(2)
@@ -122,7 +113,7 @@ def _judge(photo: Path, error: CloseupError, client: Client) -> str:
     is_no_image = error.code in ("image_unrecognised", "image_empty", "file_too_large")
     if is_no_image and not is_named_as_image and not photo_files.holds_image(photo):
         return "skipped"
-    log.error("%s: %s", printable(str(photo)), str(error).removeprefix("file_unreadable: "))
+    log.error("%s: %s", printable(str(photo)), sending.cause(error))
     return "failed"
 
 

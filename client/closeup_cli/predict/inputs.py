@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from closeup import CloseupError
+from closeup_cli.predict.paths import is_crop_in
+from closeup_runtime.uploads import signatures
 from closeup_server.files import photo_files
+from closeup_server.files.text import decode
 
 STANDARD_INPUT = Path("-")
 _LINES_TRIED = 100
@@ -26,7 +29,7 @@ class Inputs:
 
 def gather(arguments: list[Path], crops_folder: Path | None) -> Inputs:
     def is_new(path: Path) -> bool:
-        return not photo_files.is_crop_in(crops_folder, path)
+        return not is_crop_in(crops_folder, path)
 
     inputs, paths = Inputs(), []
     for argument in arguments:
@@ -39,11 +42,8 @@ def gather(arguments: list[Path], crops_folder: Path | None) -> Inputs:
             paths += [each for each in _matches(argument) if each == argument or is_new(each)]
 
     for path in paths:
-        if not path.is_dir():
-            inputs.photos.append(path)
-            continue
         photos, others = photo_files.sort_out(path)
-        inputs.photos += filter(is_new, photos)
+        inputs.photos += (each for each in photos if each == path or is_new(each))
         inputs.skipped += others
     if not inputs.photos:
         raise CloseupError(f"There are no image files in {arguments[0]}.")
@@ -65,17 +65,16 @@ def _matches(argument: Path) -> list[Path]:
 
 def _paths_in(content: bytes) -> list[Path]:
     """A list such as `find` prints, or nothing if this is a photo itself."""
-    if photo_files.starts_as_image(content) or re.match(rb"II[*+]\0|MM\0[*+]|P[1-6]\s", content):
+    if signatures.format_of(content):
         return []
     try:
-        is_utf_16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = content.decode("utf-16") if is_utf_16 else os.fsdecode(content)
+        text = decode(content, otherwise=os.fsdecode)
     except UnicodeDecodeError:
         return []
     # No list of names has these, and nearly every other binary file does.
     if re.search(r"[\x01-\x08]|\0\0", text):
         return []
-    entries = re.split(r"\0" if "\0" in text else r"\r?\n", text.removeprefix("\ufeff"))
+    entries = re.split(r"\0" if "\0" in text else r"\r?\n", text)
     paths = [Path(each) for each in entries if each.strip(' \t"')]
     # Spaces around a name are part of it only if there is such a file.
     paths = [x if os.path.lexists(x) else Path(str(x).strip().strip('"')) for x in paths]

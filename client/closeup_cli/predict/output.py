@@ -14,8 +14,8 @@ from typing import Any
 from tqdm import tqdm
 
 from closeup import CloseupError, Result
+from closeup_cli.predict import paths
 from closeup_cli.predict.formats import Format
-from closeup_server.files import photo_files
 
 _FORMAT = 1
 
@@ -36,13 +36,13 @@ class Output:
         self.stems = {x: str(each["stem"]) for x, each in self._earlier.items() if each.get("stem")}
 
     def is_finished(self, photo: Path) -> bool:
-        entry = self._earlier.get(photo_files.key(photo))
+        entry = self._earlier.get(paths.key(photo))
         return entry is not None and not entry.get("undrawn")
 
     def add(self, photo: Path, result: Result, stem: str | None, undrawn: bool) -> None:
         """A photo that lacked only its pictures gets no second result."""
-        text = "" if photo_files.key(photo) in self._earlier else self._form.render(photo, result)
-        entry = {"file": photo_files.key(photo), "stem": stem, "undrawn": undrawn}
+        text = "" if paths.key(photo) in self._earlier else self._form.render(photo, result)
+        entry = {"file": paths.key(photo), "stem": stem, "undrawn": undrawn}
         self._write(self._form.separator + text if text and self._has_text else text, entry)
         self._has_text |= bool(text)
 

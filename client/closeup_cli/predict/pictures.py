@@ -12,6 +12,7 @@ from PIL import Image
 from closeup import DetectedObject, Result
 from closeup._images import picture_of
 from closeup_cli.predict.inputs import STANDARD_INPUT
+from closeup_cli.predict.paths import CROP, identity, key
 from closeup_server.files import photo_files
 
 # File systems take 255 bytes, and a number and a suffix are still to come.
@@ -31,7 +32,7 @@ class Pictures:
         self._font: Path | None = args.font
         for folder in filter(None, (self._draw, self._crops)):
             folder.mkdir(parents=True, exist_ok=True)
-        self._inputs = set(map(photo_files.identity, photos))
+        self._inputs = set(map(identity, photos))
         self.stems = dict(self._unique_stems(photos, earlier))
 
     def write(self, photo: Path, source: Path | bytes, result: Result) -> None:
@@ -44,13 +45,8 @@ class Pictures:
             for number, (found, crop) in enumerate(pairs, 1):
                 folder = self._crops / folder_name(self._label(found))
                 folder.mkdir(exist_ok=True)
-                paths = (
-                    folder / f"{stem}.{number}{'_' * n}{photo_files.CROP}"
-                    for n in itertools.count()
-                )
-                path = next(
-                    each for each in paths if photo_files.identity(each) not in self._inputs
-                )
+                paths = (folder / f"{stem}.{number}{'_' * n}{CROP}" for n in itertools.count())
+                path = next(each for each in paths if identity(each) not in self._inputs)
                 _save(crop, path, quality=95)
 
     def _label(self, found: DetectedObject) -> str:
@@ -66,15 +62,13 @@ class Pictures:
         # Each stem goes on from its last number, or many folders of like names would take long.
         numbers: dict[str, Iterator[int]] = {}
         for photo in dict.fromkeys(photos):
-            if given := earlier.get(photo_files.key(photo)):
+            if given := earlier.get(key(photo)):
                 yield photo, Path(given).name
                 continue
             base = "stdin" if photo == STANDARD_INPUT else _shortened(photo.stem)
             counter = numbers.setdefault(base.casefold(), itertools.count(1))
             for stem in (base if n == 1 else f"{base}-{n}" for n in counter):
-                picture = self._draw and photo_files.identity(
-                    self._draw / f"{stem}{photo_files.PICTURE}"
-                )
+                picture = self._draw and identity(self._draw / f"{stem}{photo_files.PICTURE}")
                 if stem.casefold() not in taken and picture not in self._inputs:
                     break
             taken.add(stem.casefold())

@@ -11,7 +11,7 @@ import numpy as np
 
 from closeup_runtime.contract.errors import RequestError, StageError
 from closeup_runtime.settings import Limits
-from closeup_runtime.uploads import jpeg, wrapping
+from closeup_runtime.uploads import jpeg, signatures, wrapping
 
 try:
     import pi_heif
@@ -80,7 +80,7 @@ class Reader:
             except Image.DecompressionBombError as error:
                 raise self._too_many_pixels(int(re.findall(r"\d+", str(error))[0])) from None
             except Exception as error:  # Pillow's readers raise many kinds.
-                if isinstance(error, UnidentifiedImageError) and not _has_signature(file):
+                if isinstance(error, UnidentifiedImageError) and not signatures.format_of(file):
                     raise _unrecognised(upload, file) from None
                 raise _damaged(error, file, stream.ran_out) from error
             width, height = image.size
@@ -197,14 +197,6 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     elif image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _has_signature(file: bytes) -> bool:
-    """Two letters make a BMP's or a PNM's, and start many a text as well."""
-    if file.startswith((b"BM", b"P")):
-        return bool(re.match(rb"BM....\0\0\0\0|P[1-6]\s", file, re.DOTALL))
-    checks = (Image.OPEN[name][1] for name in _FORMATS)
-    return any(accepts and accepts(file[:16]) for accepts in checks)
 
 
 def _unrecognised(upload: bytes, file: bytes) -> RequestError:

@@ -1,30 +1,22 @@
 """Which files are photos."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from closeup_runtime.contract.base_error import CloseupError
+from closeup_runtime.uploads import signatures
 
 _SUFFIX = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|mpo|p[bgnp]m|png|tiff?|webp)")
 # Keeps a picture from landing on a photo that isn't part of this run.
 PICTURE = ".closeup.jpg"
-CROP = ".crop.jpg"
-_SIGNATURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|....ftyp(hei|mif1|avi)|\0\0\0\x0cjP",
-    re.DOTALL,
-)
 
 
 def find_photos(paths: Iterable[Path]) -> list[Path]:
-    """Each file that is named, and the image files below each folder, except our own pictures."""
+    """As `sort_out` for each path. It raises for a folder without photos, and if none exists."""
     photos = []
     for path in paths:
-        if not path.is_dir():
-            photos.append(path)
-            continue
-        found = photos_in(path)
+        found, _ = sort_out(path)
         if not found:
             raise CloseupError(f"There are no image files in {path}.")
         photos += found
@@ -33,14 +25,15 @@ def find_photos(paths: Iterable[Path]) -> list[Path]:
     return photos
 
 
-def photos_in(folder: Path) -> list[Path]:
-    return sort_out(folder)[0]
+def sort_out(named: Path) -> tuple[list[Path], int]:
+    """The photos that a path stands for, and the number of other files below it.
 
-
-def sort_out(folder: Path) -> tuple[list[Path], int]:
-    """The photos below a folder, by name or else by content, and the number of other files."""
+    A file stands for itself. In a folder, a photo is known by its name or else by its content.
+    """
+    if not named.is_dir():
+        return [named], 0
     photos, others = [], 0
-    for path in sorted(folder.rglob("*")):
+    for path in sorted(named.rglob("*")):
         # macOS leaves a hidden ._NAME.jpg beside each photo on other file systems.
         if path.name.startswith(".") or is_ours(path) or path.is_dir():
             continue
@@ -63,43 +56,17 @@ def has_image_suffix(path: Path) -> bool:
     return bool(_SUFFIX.fullmatch(path.suffix.lower()))
 
 
-def starts_as_image(content: bytes) -> bool:
-    return bool(_SIGNATURE.match(content))
-
-
 def holds_image(path: Path) -> bool:
-    """TIFF's signature doesn't count: cameras' raw files have it too."""
+    """Cameras' raw files start as a TIFF does, and a text may as a PPM does: those don't count."""
     try:
         # Opening a pipe would wait for ever.
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            return starts_as_image(file.read(16))
+            return signatures.format_of(file.read(signatures.LENGTH)) not in (None, "TIFF", "PPM")
     except OSError:
         return False
 
 
 def is_ours(path: Path) -> bool:
     return path.name.endswith(PICTURE)
-
-
-def is_crop_in(folder: Path | None, path: Path) -> bool:
-    if folder is None or not path.name.endswith(CROP):
-        return False
-    return identity(path.parent.parent) == identity(folder)
-
-
-def is_input_or_image(path: Path, inputs: Iterable[Path]) -> bool:
-    if has_image_suffix(path) or holds_image(path):
-        return True
-    return path.is_file() and any(each.is_file() and each.samefile(path) for each in inputs)
-
-
-def key(path: Path) -> str:
-    """The same from any working folder."""
-    return os.path.abspath(path)  # noqa: PTH100
-
-
-def identity(path: Path) -> str:
-    """The same for two names of one file, also where the file system ignores case."""
-    return os.path.realpath(path).casefold()

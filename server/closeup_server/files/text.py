@@ -1,19 +1,24 @@
 """Reads text as editors on any system save it."""
 
 import codecs
+from collections.abc import Callable
 from pathlib import Path
 
 from closeup_server.errors import ConfigError
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 with a byte order mark as PowerShell writes it, with any line ending."""
+    """With any line ending."""
     try:
-        data = path.read_bytes()
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = decode(path.read_bytes())
     except OSError as error:
         raise ConfigError(f"Can't read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(data: bytes, otherwise: Callable[[bytes], str] = bytes.decode) -> str:
+    """UTF-16 with a byte order mark, as PowerShell writes it, and by default otherwise UTF-8."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return (data.decode("utf-16") if is_utf16 else otherwise(data)).removeprefix("\ufeff")
