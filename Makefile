@@ -13,6 +13,7 @@ COMPOSE = docker compose --file docker/compose.yaml \
 DEMO_PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
 
 export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: setup demo-photos demo bench soak test lint format repository image up down verify-gpu \
 	test-install test-slow test-container-versions test-upstream constraints clean

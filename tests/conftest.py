@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from closeup_server.files import folders
 
-# This import also turns ONNX Runtime's telemetry off, before any test can start it.
+# This import also turns telemetry off, before any test can load ONNX Runtime or huggingface_hub.
 from closeup_server.networks import catalogue
 
 pytest_plugins = ["support.servers"]
@@ -56,6 +56,6 @@ def closed_port():
 def _yolox_unreachable(monkeypatch, closed_port):
     entry = catalogue.DETECTORS["yolox-nano"]
     url = f"http://127.0.0.1:{closed_port}/yolox.onnx"
-    weights = replace(entry.weights, url=url, file_name="unreachable.onnx")
+    weights = replace(entry.weights, source=url, file_name="unreachable.onnx")
     monkeypatch.setitem(catalogue.DETECTORS, "yolox-nano", replace(entry, weights=weights))
     monkeypatch.delenv("CLOSEUP_MODELS", raising=False)

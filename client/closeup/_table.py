@@ -1,7 +1,7 @@
 """A result as a table for people."""
 
 from closeup._objects import DetectedObject, answers
-from closeup._text import align, printable
+from closeup._text import align
 
 
 def render(objects: list[DetectedObject], size_wh: tuple[int, int], truncated: bool) -> str:
@@ -19,5 +19,5 @@ def render(objects: list[DetectedObject], size_wh: tuple[int, int], truncated: b
     for each, own in zip(objects, answered, strict=True):
         box = " ".join(f"{value:4.0f}" for value in each.box)
         cells = (own.get(name, "-") for name in classifiers)
-        rows.append([printable(each.label) or "-", f"{each.score:.2f}", box, *cells])
+        rows.append([each.label or "-", f"{each.score:.2f}", box, *cells])
     return "\n  ".join([title, *align(rows)])

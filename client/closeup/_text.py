@@ -2,8 +2,13 @@
 
 
 def align(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    """Lines with even columns, where a Chinese character or an emoji is two cells wide."""
+    # Loading it takes longer than all the rest of `import closeup`.
+    from tabulate import tabulate
+
+    cells = [list(map(printable, row)) for row in rows]
+    table = tabulate(cells, tablefmt="plain", disable_numparse=True, preserve_whitespace=True)
+    return table.splitlines()
 
 
 def printable(text: str) -> str:

@@ -2,5 +2,6 @@
 
 import os
 
-# ONNX Runtime reports usage unless this is set before it starts. Child processes inherit it.
+# These libraries report usage unless this is set before they load. Child processes inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

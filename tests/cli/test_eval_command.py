@@ -106,7 +106,7 @@ def test_a_classifier_s_accuracy_and_confusion(evaluate, capsys, caplog):
     assert "did you mean 'level 200'" in caplog.text
 
 
-# The level classifier's score for a plain crop of a middle level, 0.55963 or so. Black's is 0.72.
+# The level classifier's score for a plain crop of a middle level, 0.559676. Black's is 0.72.
 SCORE = 1 / sum(math.exp(-4000 * (4 * miss / 255) ** 2) for miss in range(-9, 10))
 
 

@@ -59,3 +59,19 @@ def test_it_never_overwrites_and_writes_nothing_for_a_wrong_file(tmp_path, caplo
     (tmp_path / "closeup.toml").write_text("mine")
     assert run(["init", str(networks.paint_detector(tmp_path / "a.onnx", "yolov8", (64, 64)))]) == 1
     assert (tmp_path / "closeup.toml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("label", ["柴犬 🐕", "a\\b\x1b\x00", "x\u2028y\r", "FILL IN: '#'", "1.5"])
+def test_any_label_comes_back_from_the_examples(tmp_path, caplog, label):
+    detector = networks.paint_detector(tmp_path / "a.onnx", "yolov8", (96, 128))
+    networks.with_metadata(detector, names=dict(enumerate([label, "b", "c", "d"])))
+    caplog.set_level("INFO")
+    assert run(["init", "a.onnx"]) == 0
+    assert "settings open" not in caplog.text
+
+    text = (tmp_path / "closeup.toml").read_text()
+    assert "\nsize = [96, 128]                 # Height and width.\n" in text
+    settings = tomllib.loads(re.sub(r"(?m)^# (?=\w+ = )", "", text))
+    assert settings.keys() == {"name", "detector"}
+    assert settings["detector"]["classes"] == [label]
+    assert settings["detector"]["class_min_score"] == {label: 0.5}

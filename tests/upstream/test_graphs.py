@@ -1,22 +1,17 @@
 """Our ResNet and DETR graphs against their authors' code. `make test-upstream` runs this."""
 
-import os
-
 import numpy as np
 import onnxruntime
 import pytest
+import timm
+import torch
+import transformers
 from PIL import Image
 
 from closeup_server.graphs import resnet
 from closeup_server.networks import catalogue
 from closeup_server.networks.downloads import fetch
 from support import photos
-
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-
-import timm
-import torch
-import transformers
 
 
 def ours_and_input(network):

@@ -1,19 +1,14 @@
 """`model = "timm:NAME"`, served, against timm itself. `make test-upstream` runs this."""
 
-import os
-
 import numpy as np
 import pytest
+import timm
+import torch
 from PIL import Image
 
 from closeup import CloseupError
 from closeup_cli.main import run
 from support import cascades, networks, photos
-
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-
-import timm
-import torch
 
 RESNET = "resnet50.a1_in1k"
 CAT = photos.REAL / "chelsea.png"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from closeup import Client, CloseupError, InvalidRequestError
-from closeup._text import align, printable
+from closeup._text import align
 from closeup_cli import sending
 from closeup_cli.eval.confusion import Confusion
 from closeup_runtime.contract.errors import suggestion
@@ -110,10 +110,9 @@ def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int | None], out
     confusion.write_csv(out / f"confusion_{name}.csv")
     confusion.plot(out / f"confusion_{name}.png")
 
-    table = [[printable(cell) for cell in row] for row in confusion.table()]
     summary = [[key, f"{value:.1f}%"] for key, value in figures.items()]
     shown = summary if len(labels) > 5 else summary[:1]
-    print(*align(table), "", f"{len(answers)} crops", *align(shown), sep="\n")
+    print(*align(confusion.table()), "", f"{len(answers)} crops", *align(shown), sep="\n")
     return int(len(answers) < len(truth))
 
 

@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from closeup import Client, CloseupError, Result
-from closeup._text import align, printable
+from closeup._text import align
 from closeup_cli import sending
 from closeup_cli.eval.truth import Box, Truth
 from closeup_runtime.settings import LOWEST_SCORE
@@ -55,7 +55,7 @@ def evaluate(plan: Plan, url: str, truth: Truth, out: Path) -> int:
     out.mkdir(parents=True, exist_ok=True)
     (out / "detector.json").write_text(json.dumps({**report, **figures}, indent=2) + "\n")
 
-    rows = [[printable(name), f"{value:.1f}"] for name, value in figures["classes"].items()]
+    rows = [[name, f"{value:.1f}"] for name, value in figures["classes"].items()]
     summary = [[key, f"{figures[key]:.1f}"] for key in _SUMMARY if figures[key] is not None]
     print(*align([["class", "AP"], *rows]), "", f"{len(results)} photos", *align(summary), sep="\n")
     return int(len(results) < len(truth.boxes))

@@ -8,7 +8,8 @@ from closeup_server.graphs import detr as detr_graph
 from closeup_server.graphs.graph import Network, Size
 from closeup_server.networks.detectors import detr, yolox
 from closeup_server.networks.detectors.family import Family
-from closeup_server.networks.downloads import HUGGING_FACE, Download
+from closeup_server.networks.downloads import Download
+from closeup_server.networks.hugging_face import HubFile
 
 DEFAULT_DETECTOR = "yolox-nano"
 # Many company networks reach a mirror of Hugging Face, but not GitHub.
@@ -45,8 +46,8 @@ def _yolox(size: str, sha256: str) -> Detector:
 
 
 def _safetensors(name: str, repository: str, revision: str, sha256: str) -> Download:
-    url = f"{HUGGING_FACE}/{repository}/resolve/{revision}/model.safetensors"
-    return Download(f"{name}.safetensors", url, sha256)
+    file = HubFile(repository, revision, "model.safetensors")
+    return Download(f"{name}.safetensors", file, sha256)
 
 
 DETECTORS = {
@@ -91,10 +92,3 @@ CLASSIFIERS = {
         features=2048,
     ),
 }
-
-# timm's own files don't name the classes.
-IMAGENET_LABELS = Download(
-    "imagenet_labels.json",
-    f"{HUGGING_FACE}/microsoft/resnet-50/resolve/34c2154c194f829b11125337b98c8f5f9965ff19/config.json",
-    "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e",
-)

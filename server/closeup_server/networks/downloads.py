@@ -2,18 +2,20 @@
 
 import logging
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pooch
 import requests
-from tqdm import tqdm
 
 from closeup_server.errors import ConfigError, DownloadError
 from closeup_server.files import folders
+from closeup_server.networks import hugging_face
+from closeup_server.networks.hugging_face import HubFile
 
-HUGGING_FACE = "https://huggingface.co"
 # Seconds to connect, and between bytes. Some firewalls drop a connection without a word.
 _TIMEOUTS = (5, 120)
 
@@ -24,21 +26,24 @@ pooch.get_logger().setLevel(logging.WARNING)
 @dataclass(frozen=True)
 class Download:
     file_name: str
-    url: str
+    source: HubFile | str  # A string is a URL.
     sha256: str
+
+    @property
+    def url(self) -> str:
+        return self.source if isinstance(self.source, str) else self.source.url()
 
 
 def fetch(download: Download) -> Path:
     """The user's own copy, else the cached one. That is checked each time, and fetched if wrong."""
     if supplied := _supplied(download.file_name):
         return supplied
-    mirror = os.environ.get("HF_ENDPOINT") or HUGGING_FACE
-    url = download.url.replace(HUGGING_FACE, mirror.rstrip("/"), 1)
     folder = folders.cache() / "downloads"
     folder.mkdir(parents=True, exist_ok=True)
     try:
+        name, downloader = download.file_name, partial(_download, download)
         return Path(
-            pooch.retrieve(url, download.sha256, download.file_name, folder, downloader=_download)
+            pooch.retrieve(download.url, download.sha256, name, folder, downloader=downloader)
         )
     except requests.HTTPError as error:
         cause = f"the server answered {error.response.status_code}"
@@ -48,11 +53,7 @@ def fetch(download: Download) -> Path:
         cause = "the connection failed"
     except ValueError:
         cause = "what arrived has the wrong SHA-256"
-    raise DownloadError(
-        f"Can't download {download.file_name}: {cause}.\n"
-        f"To supply it yourself, save {download.url} as {download.file_name} in a folder, "
-        "and set CLOSEUP_MODELS to that folder."
-    )
+    raise _failure(download, cause)
 
 
 def _supplied(file_name: str) -> Path | None:
@@ -66,13 +67,26 @@ def _supplied(file_name: str) -> Path | None:
     return next((path for path in spellings if path.is_file()), None)
 
 
-def _download(url: str, target: str, _registry: object) -> None:
+def _download(download: Download, _url: str, target: str, _registry: object) -> None:
+    file = download.source
+    url = file.url(hugging_face.endpoint()) if isinstance(file, HubFile) else file
+    if isinstance(file, HubFile) and hugging_face.is_offline():
+        raise _failure(download, "HF_HUB_OFFLINE is set")
     parts = urlsplit(url)
     # Leaves out the password that a mirror's address may hold.
     log.info("Downloading %s%s", parts.hostname, parts.path)
-    with requests.get(url, stream=True, timeout=_TIMEOUTS) as response:
-        response.raise_for_status()
-        size = int(response.headers.get("content-length", 0)) or None
-        with Path(target).open("wb") as file, tqdm(total=size, unit="B", unit_scale=True) as bar:
-            for chunk in response.iter_content(1 << 18):
-                bar.update(file.write(chunk))
+    if isinstance(file, HubFile):
+        # The plain request below then names the cause. It also serves where that library can't:
+        # with a mirror that only holds files, with REQUESTS_CA_BUNDLE, or with a .netrc.
+        with suppress(Exception):
+            hugging_face.download(file, Path(target), _TIMEOUTS[0])
+            return
+    pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 18, timeout=_TIMEOUTS)(url, target, None)
+
+
+def _failure(download: Download, cause: str) -> DownloadError:
+    return DownloadError(
+        f"Can't download {download.file_name}: {cause}.\n"
+        f"To supply it yourself, save {download.url} as {download.file_name} in a folder, "
+        "and set CLOSEUP_MODELS to that folder."
+    )

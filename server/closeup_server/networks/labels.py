@@ -11,9 +11,16 @@ from closeup_runtime.contract.parameters import folded
 from closeup_server.errors import ConfigError
 from closeup_server.files import folders
 from closeup_server.files.text import read_text
-from closeup_server.networks import catalogue, coco
-from closeup_server.networks.downloads import fetch
+from closeup_server.networks import coco
+from closeup_server.networks.downloads import Download, fetch
+from closeup_server.networks.hugging_face import HubFile
 
+# timm's own files don't name the classes.
+_IMAGENET = Download(
+    "imagenet_labels.json",
+    HubFile("microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19", "config.json"),
+    "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e",
+)
 _QUOTED = re.compile(r"""(["'])((?:(?!\1).)+)\1""")
 
 
@@ -66,7 +73,7 @@ def _are_ids(values: list[object]) -> bool:
 
 def imagenet() -> list[str]:
     """The first synonym of each class: "tabby" for "tabby, tabby cat"."""
-    return [name.split(",")[0] for name in read(fetch(catalogue.IMAGENET_LABELS))]
+    return [name.split(",")[0] for name in read(fetch(_IMAGENET))]
 
 
 def ids_of(name: str, labels: list[str], key: str) -> list[int]:

@@ -4,7 +4,6 @@ import hashlib
 import importlib.util
 import json
 import logging
-import os
 import subprocess
 import sys
 import tempfile
@@ -60,7 +59,6 @@ def _export(table: str, name: str, request: str, folder: Path) -> None:
         # Another process, so that PyTorch's memory is free again before the server starts.
         ended = subprocess.run(
             [sys.executable, "-P", _EXPORTER, request, staged],
-            env={**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1"},
             capture_output=True,
             text=True,
             check=False,
