@@ -57,6 +57,7 @@ test: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy client server dali_pipelines benchmarks
 	for model in model_repository/*/1/model.py; do $(BIN)/mypy $$model || exit; done
 
