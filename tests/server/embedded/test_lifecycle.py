@@ -87,7 +87,12 @@ def test_a_port_that_is_taken_while_the_models_load(paint_repository, tmp_path, 
     ("file", "old", "new", "cause"),
     [
         ("closeup_classifier_red/1/model.onnx", None, "junk", "Protobuf parsing failed"),
-        ("closeup/1/closeup_runtime/images.py", "import pi_heif", "import gone", r"gone.*requirem"),
+        (
+            "closeup/1/closeup_runtime/uploads/images.py",
+            "import pi_heif",
+            "import gone",
+            r"gone.*requirem",
+        ),
         # The native backends' rules.
         ("closeup_detector/config.pbtxt", "[300, 4]", "[-1, 4]", r"BOXES is .*-1, -1, 4.*300, 4"),
         ("closeup_crop_red/1/dali.py", "@autoserialize\n", "", "one autoserialize function"),
