@@ -46,7 +46,7 @@ def build(cascade: Plan, folder: Path) -> Path:
 
 
 def classifier_file(repository: Path) -> Path:
-    return repository / "closeup_classifier_imagenet/1/model.onnx"
+    return repository / "closeup_network_imagenet/1/model.onnx"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from benchmarks import cascades, near_free
 from benchmarks.turns import CLIENTS
 
 # The crops that each photo asks for, and one in how many of the photos is sent.
-_LOADS = {0: 1, 5: 1, 300: 14}
+_LOADS = {0: 1, 5: 1, 32: 3}
 
 
 @dataclass

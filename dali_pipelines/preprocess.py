@@ -6,88 +6,60 @@ The builder copies this file into a model as dali.py, with a settings.json besid
 import json
 from pathlib import Path
 
-from nvidia.dali import fn, math, pipeline_def, types
+import numpy as np
+from nvidia import dali
+from nvidia.dali import fn, pipeline_def, types
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.plugin.triton import autoserialize
 
 SETTINGS = json.loads(Path(__file__).with_name("settings.json").read_text())
-HEIGHT, WIDTH = SETTINGS["size"]
+IS_ON_GPU = SETTINGS["device"] == "gpu"
+# On a CPU a warp takes a third of a resize's time, and a tenth at 12 MP. Before DALI 2.4 it
+# rounds positions to 1/32 of a pixel, and takes no side over 32,767.
+WARPS = (
+    not IS_ON_GPU
+    and not SETTINGS["antialias"]
+    and tuple(map(int, dali.__version__.split(".")[:2])) >= (2, 4)
+)
 
 
-def canvas() -> DataNode:
-    return types.Constant([HEIGHT, WIDTH], dtype=types.INT64, device="cpu")
+def scaled(frame: DataNode, size: DataNode) -> DataNode:
+    if not WARPS:
+        return fn.resize(
+            frame, size=size, interp_type=types.INTERP_LINEAR, antialias=SETTINGS["antialias"]
+        )
+    scale_xy = (frame.shape(dtype=types.FLOAT)[:2] / size)[::-1]
+    window = fn.cat(fn.transforms.scale(scale=scale_xy), np.array([[0, 0, 1]], np.float32))
+    return fn.experimental.warp_perspective(frame, window, size=size, border_mode="replicate")
 
 
-def rounded(numerator: DataNode, denominator: DataNode) -> DataNode:
-    """As Python's round(), which Ultralytics uses: a half goes to the even neighbour."""
-    below = numerator // denominator
-    is_odd = below - below // 2 * 2
-    return (2 * numerator + denominator - 1 + is_odd) // (2 * denominator)
-
-
-def place(encoded: DataNode) -> tuple[DataNode, DataNode]:
-    """Where the photo goes in the detector's input: (top, left) and (height, width)."""
-    # Read from the header: Triton's DALI executor can't ask a GPU image for its shape.
-    shape = fn.peek_image_shape(encoded)
-    height, width = shape[0], shape[1]
-
-    # In integers, so that sizes round exactly as in training: one pixel off costs a point of mAP.
-    if SETTINGS["fit"] == "top_left":
-        scaled = fn.stack(height * WIDTH // width, width * HEIGHT // height)
-    elif SETTINGS["fit"] == "centred":
-        scaled = fn.stack(rounded(height * WIDTH, width), rounded(width * HEIGHT, height))
-    else:
-        scaled = canvas()
-    size = math.clamp(scaled, 1, canvas())
-    slack = canvas() - size
-    return (slack // 2 if SETTINGS["fit"] == "centred" else slack * 0), size
-
-
-def padded(size: DataNode) -> DataNode:
-    """The detector's input size. Padding takes it as long as the photo, so it may be trimmed."""
-    step = SETTINGS["size_step"]
-    if not step:
-        return canvas()
-    # Half a step of it stays: with less, boxes at the photo's edge move.
-    return math.min((size + (step // 2 + step - 1)) // step * step, canvas())
-
-
-def letterbox(photo: DataNode, corner: DataNode, size: DataNode) -> DataNode:
+def padded(photo: DataNode, placement: DataNode) -> DataNode:
     """Pasting copies whole rows, where DALI's padding operators take each byte by itself."""
-    fill = types.Constant(
-        SETTINGS["fill"], types.UINT8, [HEIGHT, WIDTH, 3], "HWC", SETTINGS["device"]
-    )
-    whole = fn.cast(padded(size), dtype=types.INT32)
+    shape = [*SETTINGS["size"], 3]
     return fn.multi_paste(
-        fill,
+        types.Constant(SETTINGS["fill"], types.UINT8, shape, "HWC", SETTINGS["device"]),
         photo,
-        out_anchors=fn.cast(fn.stack(corner * 0, corner), dtype=types.INT32),
-        shapes=fn.stack(whole, fn.cast(size, dtype=types.INT32)),
-        output_size=whole,
+        # The fill first, from the top left and as large as the input; then the photo.
+        out_anchors=placement[:1] * np.array([[0], [1]], np.int32),
+        shapes=placement[:0:-1],
+        output_size=placement[2],
     )
 
 
 # Triton replaces these three arguments with the values in config.pbtxt.
 @autoserialize
 @pipeline_def(batch_size=1, num_threads=1, device_id=None)
-def preprocess() -> tuple[DataNode, DataNode, DataNode]:
-    encoded = fn.external_source(name="ENCODED", dtype=types.UINT8, ndim=1)
-    image = fn.decoders.image(
+def preprocess() -> tuple[DataNode, DataNode]:
+    encoded = fn.external_source(name="ENCODED", dtype=types.UINT8, ndim=1, no_copy=not IS_ON_GPU)
+    placement = fn.external_source(name="PLACEMENT", dtype=types.INT32, ndim=2)
+    frame = fn.decoders.image(
         encoded,
-        device="mixed" if SETTINGS["device"] == "gpu" else "cpu",
+        device="mixed" if IS_ON_GPU else "cpu",
         output_type=types.RGB,
         # Upsamples chroma as Pillow and OpenCV do, whose pixels the networks were trained on.
         jpeg_fancy_upsampling=True,
     )
-
-    corner, size = place(encoded)
-    resized = fn.resize(
-        image,
-        size=fn.cast(size, dtype=types.FLOAT),
-        interp_type=types.INTERP_LINEAR,
-        antialias=SETTINGS["antialias"],
-    )
-    tensor = letterbox(resized, corner, size)
+    tensor = padded(scaled(frame, fn.cast(placement[1], dtype=types.FLOAT)), placement)
 
     # Without this setting the ONNX graph normalises, and a quarter of the bytes travel to it.
     if normalisation := SETTINGS["normalisation"]:
@@ -96,4 +68,4 @@ def preprocess() -> tuple[DataNode, DataNode, DataNode]:
         tensor = fn.crop_mirror_normalize(
             tensor, mean=normalisation["mean"], std=normalisation["std"], output_layout="CHW"
         )
-    return image, tensor, fn.cast(fn.cat(corner, size), dtype=types.INT32)
+    return frame, tensor

@@ -45,12 +45,12 @@ def serving(folder: Path) -> Iterator[Predict]:
 def _predict(client: Any, file: bytes) -> list[Found]:
     bgr = plain.decode(file)
     tensor, ratio = plain.letterbox(bgr)
-    reply = _infer(client, "closeup_detector", TENSOR=tensor)
-    count = (reply.as_numpy("SCORES")[0] >= plain.MIN_SCORE).sum()
-    boxes = plain.to_photo(reply.as_numpy("BOXES")[0, :count], ratio, bgr)
+    rows = _infer(client, "closeup_detector", TENSOR=tensor).as_numpy("OUTPUT")[0, :-1]
+    rows = rows[rows[:, 4] >= plain.MIN_SCORE]
+    boxes = plain.to_photo(rows[:, :4], ratio, bgr)
 
     top_classes = []
-    for first in range(0, count, _CROPS_IN_A_REQUEST):
+    for first in range(0, len(rows), _CROPS_IN_A_REQUEST):
         crops = [plain.cut(bgr, box) for box in boxes[first : first + _CROPS_IN_A_REQUEST]]
         sizes = np.array([crop.shape[:2] for crop in crops])
         padded = np.zeros((len(crops), *sizes.max(axis=0), 3), np.uint8)
@@ -58,7 +58,7 @@ def _predict(client: Any, file: bytes) -> list[Found]:
             slot[: crop.shape[0], : crop.shape[1]] = crop
         scores = _infer(client, "classify_padded", PADDED=padded, SIZE=sizes.astype(np.float32))
         top_classes += scores.as_numpy("SCORES").argmax(axis=1).tolist()
-    return list(map(Found, boxes, reply.as_numpy("CLASS_IDS")[0].tolist(), top_classes))
+    return list(map(Found, boxes, rows[:, 5].astype(int).tolist(), top_classes))
 
 
 def _infer(client: Any, model: str, **inputs: Array) -> Any:

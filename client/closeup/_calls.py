@@ -12,8 +12,9 @@ from PIL import Image
 from closeup._errors import UnusableImageError
 from closeup._images import rgb_pixels
 from closeup._types import Array, ImageSource
+from closeup_runtime.contract.parameters import FOR_A_PHOTO
 
-_PARAMETERS = ("min_score", "classes", "max_objects", "classifiers", "top_k", "boxes")
+_PARAMETERS = {each.name for each in FOR_A_PHOTO}
 _DATATYPES = {"object": "BYTES", "uint8": "UINT8", "int32": "INT32"}
 # A request for crops stays under the 64 MiB that Triton and most proxies take over HTTP.
 _CROPS_IN_A_REQUEST = 256

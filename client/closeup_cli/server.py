@@ -49,7 +49,7 @@ def serving(plan: "Plan", url: str | None) -> Iterator[str]:
             yield embedded.grpc_url
         return
     with Client(url, model=plan.name) as client:
-        if client.predict(ONE_PIXEL).build != plan.digest()[:8]:
+        if client.predict(ONE_PIXEL).build not in plan.builds():
             log.warning(
                 "The server at %s was built from other weights or settings than --config "
                 "gives, or by another version of Closeup.",

@@ -1,6 +1,6 @@
 """Empty files through which the models' processes and the supervisor tell each other things.
 
-Triton passes neither a cancellation on to a BLS call nor a signal on to a Python model.
+Triton passes no signal on to a Python model.
 """
 
 import os

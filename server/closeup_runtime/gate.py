@@ -24,6 +24,10 @@ class Gate:
         self._line: deque[_Waiter] = deque()
         self._lock = threading.Lock()
 
+    @property
+    def inside(self) -> int:
+        return len(self._inside)
+
     @contextmanager
     def passed(self, weight: float, check: Callable[[], None] = lambda: None) -> Iterator[None]:
         """`check` is called during the wait, and may raise to end it."""

@@ -1,29 +1,35 @@
 """The methods that Triton calls on each of the two public models."""
 
-from abc import ABC, abstractmethod
+import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from closeup_runtime import triton
+from closeup_runtime import frame_store, triton
 from closeup_runtime.serving.admission import Capacity
 from closeup_runtime.serving.reception import Door, Reception, Services
 from closeup_runtime.settings import Settings
 
 
-class PublicModel(ABC):
+class PublicModel:
     folder: Path
-
-    @abstractmethod
-    def make_door(self, services: Services, parameters: dict[str, str]) -> Door: ...
+    door: Callable[[Services], Door]
 
     def initialize(self, args: dict[str, str]) -> None:
-        parameters = triton.model_parameters(args)
+        capacity = Capacity.read(*triton.parameters_and_instances(args))
+        self._store = None
+        if frame_store.VARIABLE in os.environ:
+            share = capacity.megapixels_in_flight * 10**6 // capacity.instances
+            self._store = frame_store.FrameStore(kept_bytes=3 * share)
+        worker = args["model_instance_name"] if capacity.instances > 1 else None
         self._reception = Reception(
             args["model_name"],
+            worker,
             Settings.read(self.folder),
-            Capacity.read(parameters),
+            capacity,
             triton,
-            lambda services: self.make_door(services, parameters),
+            self._store,
+            self.door,
         )
 
     def execute(self, requests: list[Any]) -> None:
@@ -36,3 +42,5 @@ class PublicModel(ABC):
 
     def finalize(self) -> None:
         self._reception.close()
+        if self._store:
+            self._store.close()

@@ -1,17 +1,31 @@
 """The plain types that stand between Triton and the logic, so that it runs without a server."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Tensors = Mapping[str, Array]
-# (model, inputs, output name) -> that output. Raises StageError.
-Infer = Callable[[str, Tensors, str], Array]
 
 
-def text_tensor(text: str) -> Array:
-    """A BYTES tensor of shape [1, 1]."""
-    return np.array([[text.encode()]], dtype=object)
+@dataclass(frozen=True)
+class OnDevice:
+    """A tensor that stays on the GPU. Python can only pass it on."""
+
+    handle: Any
+    shape: tuple[int, ...]
+
+
+class Infer(Protocol):
+    def __call__(
+        self,
+        model: str,
+        inputs: Mapping[str, Array | OnDevice],
+        outputs: Sequence[str],
+        parameters: Mapping[str, str],
+        *,
+        to_host: bool,
+    ) -> Mapping[str, Any]:
+        """Raises ModelError. Without `to_host`, an output that is on the GPU stays there."""

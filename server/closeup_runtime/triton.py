@@ -2,46 +2,62 @@
 
 import json
 import math
-import threading
-import traceback
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import triton_python_backend_utils as pb_utils
 
-from closeup_runtime.contract.errors import RequestError, StageError
+from closeup_runtime.contract.errors import ModelError, RequestError
 from closeup_runtime.serving.metrics import Family, Metric
-from closeup_runtime.tensors import Array, Tensors
+from closeup_runtime.tensors import Array, OnDevice, Tensors
 
 # Triton drops a family's metrics with the last reference to it.
 _families: dict[str, Any] = {}
-_metrics_lock = threading.Lock()
 
 
-def model_parameters(args: Mapping[str, str]) -> dict[str, str]:
-    """The `parameters` of config.pbtxt."""
-    parameters = json.loads(args["model_config"])["parameters"]
-    return {key: value["string_value"] for key, value in parameters.items()}
+def parameters_and_instances(args: Mapping[str, str]) -> tuple[dict[str, str], int]:
+    """As config.pbtxt gives them."""
+    config = json.loads(args["model_config"])
+    parameters = {key: value["string_value"] for key, value in config["parameters"].items()}
+    return parameters, sum(group["count"] for group in config["instance_group"])
 
 
-def infer(model: str, inputs: Tensors, output: str) -> Array:
+def infer(
+    model: str,
+    inputs: Mapping[str, Array | OnDevice],
+    outputs: Sequence[str],
+    parameters: Mapping[str, str],
+    *,
+    to_host: bool,
+) -> dict[str, Array | OnDevice]:
     """Calls another model and blocks, without the GIL, until it answers."""
+    host = {"preferred_memory": pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0)}
     request = pb_utils.InferenceRequest(
         model_name=model,
-        inputs=[pb_utils.Tensor(name, array) for name, array in inputs.items()],
-        requested_output_names=[output],
-        # Otherwise a GPU model's reply stays on the GPU, where as_numpy() throws.
-        preferred_memory=pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0),
+        inputs=[_to_triton(name, each) for name, each in inputs.items()],
+        requested_output_names=list(outputs),
+        parameters=dict(parameters),
+        **(host if to_host else {}),
     )
     try:
         response = request.exec()
     except pb_utils.TritonModelException as error:
-        raise StageError(str(error)) from error
+        raise ModelError(str(error)) from error
     if response.has_error():
-        raise StageError(response.error().message())
-    array: Array = pb_utils.get_output_tensor_by_name(response, output).as_numpy()
-    return array
+        raise ModelError(response.error().message())
+    return {each.name(): _from_triton(each) for each in response.output_tensors()}
+
+
+def _to_triton(name: str, value: Array | OnDevice) -> Any:
+    if isinstance(value, OnDevice):
+        # A view for each call, since several threads send one frame at once.
+        return pb_utils.Tensor.from_dlpack(name, value.handle.to_dlpack())
+    return pb_utils.Tensor(name, value)
+
+
+def _from_triton(tensor: Any) -> Array | OnDevice:
+    return tensor.as_numpy() if tensor.is_cpu() else OnDevice(tensor, tuple(tensor.shape()))
 
 
 def is_ready(model: str) -> bool:
@@ -56,31 +72,12 @@ def log(line: str, *, is_our_fault: bool) -> None:
 
 
 def metric(family: Family, labels: Mapping[str, str]) -> Metric:
-    with _metrics_lock:
-        if family.name not in _families:
-            kind = getattr(pb_utils.MetricFamily, family.kind)
-            _families[family.name] = pb_utils.MetricFamily(family.name, family.description, kind)
-        buckets = {"buckets": list(family.buckets)} if family.buckets else {}
-        return _LockedMetric(_families[family.name].Metric(labels=dict(labels), **buckets))
-
-
-class _LockedMetric:
-    """Triton's own releases the GIL, and crashes the server when two threads use it at once."""
-
-    def __init__(self, metric: Any) -> None:
-        self._metric = metric
-
-    def increment(self, amount: float) -> None:
-        with _metrics_lock:
-            self._metric.increment(amount)
-
-    def set(self, value: float) -> None:
-        with _metrics_lock:
-            self._metric.set(value)
-
-    def observe(self, value: float) -> None:
-        with _metrics_lock:
-            self._metric.observe(value)
+    if family.name not in _families:
+        kind = getattr(pb_utils.MetricFamily, family.kind)
+        _families[family.name] = pb_utils.MetricFamily(family.name, family.description, kind)
+    buckets = {"buckets": list(family.buckets)} if family.buckets else {}
+    made: Metric = _families[family.name].Metric(labels=dict(labels), **buckets)
+    return made
 
 
 class Request:
@@ -102,34 +99,14 @@ class Request:
     def is_cancelled(self) -> bool:
         return bool(self._sender.is_cancelled())
 
-    def send(self, result: Array | RequestError) -> None:
+    def send(self, result: str | RequestError) -> None:
         if isinstance(result, RequestError):
             status = getattr(pb_utils.TritonError, result.status)
             response = pb_utils.InferenceResponse(error=pb_utils.TritonError(str(result), status))
         else:
-            response = pb_utils.InferenceResponse([pb_utils.Tensor("RESULT", result)])
+            text = np.array([[result.encode()]], object)
+            response = pb_utils.InferenceResponse([pb_utils.Tensor("RESULT", text)])
         self._sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
-
-
-class Responder:
-    """Answers an inner model's requests from threads. The public model logs its failures."""
-
-    def __init__(self, answer: Callable[[Tensors], Array], threads: int) -> None:
-        self._answer = answer
-        self._pool = ThreadPoolExecutor(threads)
-
-    def submit(self, request: Any) -> None:
-        self._pool.submit(self._respond, Request(request))
-
-    def close(self) -> None:
-        self._pool.shutdown()
-
-    def _respond(self, request: Request) -> None:
-        try:
-            request.send(self._answer(request.inputs))
-        except Exception as error:
-            cause = str(error) if isinstance(error, StageError) else traceback.format_exc()
-            request.send(RequestError("dispatch", cause, "INTERNAL"))
 
 
 def _request_id(request: Any) -> str:

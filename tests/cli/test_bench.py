@@ -3,7 +3,7 @@
 import pytest
 
 from closeup_cli.bench import advice, perf_analyzer
-from closeup_cli.bench.stages import Stage, StageLoad
+from closeup_cli.bench.loads import Load, Measured
 from closeup_cli.main import parse, run
 from closeup_server.machine.cpu import Features
 
@@ -11,28 +11,28 @@ AVX2, NEWEST = Features("", True, False, False), Features("", True, True, True)
 
 
 def stage(role, precision="fp32", accelerator=None, on_gpu=False):
-    return Stage(f"closeup_{role}", role, 1, on_gpu, precision, accelerator)
+    return Measured(f"closeup_{role}", role, 1, on_gpu, precision, accelerator)
 
 
 @pytest.mark.parametrize(
     ("busy", "limit"),
-    [([0.2, None, 0.9], "classifier"), ([0.95, None, 0.7], "preprocess"), ([0.3, None, 0.4], None)],
+    [([0.2, 0.1, 0.9], "network"), ([0.95, 0.1, 0.7], "preprocess"), ([0.3, 0.1, 0.4], None)],
 )
 def test_the_bottleneck_is_the_busiest_stage_if_it_is_busy(busy, limit):
-    stages = [stage(role) for role in ("preprocess", "dispatch", "classifier")]
-    loads = [StageLoad("", 1, 0, 0, 1, each) for each in busy]
+    stages = [stage(role) for role in ("preprocess", "crop", "network")]
+    loads = [Load("", 1, 0, 0, 1, each) for each in busy]
     assert advice.bottleneck(stages, loads) == (limit and stage(limit))
 
 
 @pytest.mark.parametrize(
     ("classifier", "cpu", "named"),
     [
-        (stage("classifier"), AVX2, {"int8", "openvino"}),
-        (stage("classifier"), NEWEST, {"int8", "openvino", "bf16"}),
-        (stage("classifier", "int8"), NEWEST, {"openvino"}),
-        (stage("classifier", "int8", "openvino"), NEWEST, set()),
-        (stage("classifier"), Features("", False, False, False), set()),
-        (stage("classifier", on_gpu=True), NEWEST, set()),
+        (stage("network"), AVX2, {"int8", "openvino"}),
+        (stage("network"), NEWEST, {"int8", "openvino", "bf16"}),
+        (stage("network", "int8"), NEWEST, {"openvino"}),
+        (stage("network", "int8", "openvino"), NEWEST, set()),
+        (stage("network"), Features("", False, False, False), set()),
+        (stage("network", on_gpu=True), NEWEST, set()),
     ],
 )
 def test_only_settings_that_this_cpu_gains_from_are_advised(classifier, cpu, named):

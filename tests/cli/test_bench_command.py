@@ -37,9 +37,9 @@ def test_it_measures_every_stage(bench, tmp_path, capsys, caplog):
         assert level["photos_per_second"] > 0
         assert 0 < level["latency_ms"]["p50"] <= level["latency_ms"]["p99"]
         stages = {each["model"].removeprefix("closeup_"): each for each in level["stages"]}
-        assert len(stages) == 7
-        assert stages["classifier_red"]["requests_per_photo"] == pytest.approx(2, abs=0.3)
-        assert stages["classifier_red"]["compute_ms"] > 0
+        assert len(stages) == 6
+        assert 1 <= stages["network_red"]["requests_per_photo"] <= 2
+        assert stages["network_red"]["compute_ms"] > 0
     detector = report["levels"][0]["stages"][1]
     assert (detector["model"], detector["mean_batch_size"]) == ("closeup_detector", 1)
     assert "Bottleneck: " in capsys.readouterr().out
@@ -49,15 +49,15 @@ def test_it_measures_every_stage(bench, tmp_path, capsys, caplog):
 
 def test_the_printed_command_runs(bench, paint, capsys):
     flags = ["--concurrency", "2", "--requests", "6", "--out", "it's; here"]
-    before = paint.counts("classifier_red")
+    before = paint.counts("network_red")
     assert bench("--print-command", *flags) == 0
-    assert not (paint.counts("classifier_red") - before).any()
+    assert not (paint.counts("network_red") - before).any()
 
     name, *arguments = shlex.split(capsys.readouterr().out)
     said = subprocess.check_output([perf_analyzer.find(), *arguments], text=True)
     assert name == "perf_analyzer"
     assert "closeup_detector" in said
-    assert (paint.counts("classifier_red") - before)[0] > 0
+    assert (paint.counts("network_red") - before)[0] > 0
 
 
 def test_an_inner_model_is_refused(bench, caplog):

@@ -70,10 +70,12 @@ def test_a_letterbox_shifted_by_one_pixel(check, tmp_path):
     repository = cascades.build(config_file, size_for("cpu", 1))
     definition = repository / "closeup_preprocess/1/dali.py"
     definition.write_text(
-        definition.read_text().replace("slack // 2 if", "(slack + 2) // 2 * (slack > 0) if")
+        definition.read_text().replace(
+            "=placement[:1] *", "=(placement[:1] + (placement[:1] > 0)) *"
+        )
     )
     with cascades.serve(repository) as served:
-        assert check(served, config_file) == (1, ["detector's input", "boxes"])
+        assert check(served, config_file) == (1, ["detector's input"])
 
 
 def test_photos_with_no_objects_prove_nothing(paint, paint_config, tmp_path, capsys):

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import requests
 import tritonclient.grpc
+from tritonclient.utils import np_to_triton_dtype
 
 from closeup import Client, Result
 from closeup_runtime.flags import DRAINING
@@ -85,17 +86,26 @@ class Served:
         self.server, self.client, self.triton = server, client, triton
         self.predict = client.predict
 
-    def infer(self, model, output, **inputs):
-        """Calls any model with UINT8 tensors or text, and none of Closeup's code."""
-        tensors = []
-        for name, value in inputs.items():
-            is_text = isinstance(value, str | bytes)
-            array = np.array([[value]], object) if is_text else value[np.newaxis]
-            tensor = tritonclient.grpc.InferInput(
-                name, array.shape, "BYTES" if is_text else "UINT8"
-            )
-            tensors.append(tensor.set_data_from_numpy(array))
-        return self.triton.infer(model, tensors).as_numpy(output)[0]
+    def infer(self, model, output, parameters=None, **inputs):
+        """Calls any model with one sample of each input, and none of Closeup's code."""
+        tensors = [
+            tritonclient.grpc.InferInput(
+                name, [1, *value.shape], np_to_triton_dtype(value.dtype)
+            ).set_data_from_numpy(value[np.newaxis])
+            for name, value in inputs.items()
+        ]
+        return self.triton.infer(model, tensors, parameters=parameters).as_numpy(output)
+
+    def sample(self, model, output, crop, size_hw):
+        """A crop as a frame with one window."""
+        scales = np.array([crop.shape[1] / size_hw[1], crop.shape[0] / size_hw[0], 1], "f")
+        return self.infer(model, output, FRAME=crop, WINDOWS=np.diag(scales)[np.newaxis])[0]
+
+    def preprocess(self, file, output, placed_hw=(640, 640), model="closeup_preprocess"):
+        placement = np.array([(0, 0), placed_hw, (640, 640)], np.int32)
+        return self.infer(
+            model, output, ENCODED=np.frombuffer(file, np.uint8), PLACEMENT=placement
+        )[0]
 
     def counts(self, role):
         """Inferences, executions and failures so far in the model NAME_role."""
@@ -115,8 +125,12 @@ class Served:
         return sum(float(x) for given, x in series if all(each in given for each in wanted))
 
     def settle(self):
-        """The front door counts a request just after it has answered."""
+        """The front door publishes its counts a moment after it has answered."""
         until(lambda: not self.metric("closeup_requests_in_flight"))
+
+    def settled(self, name, **labels):
+        self.settle()
+        return self.metric(name, **labels)
 
     @contextmanager
     def holding(self, instance="closeup_preprocess_0_0"):

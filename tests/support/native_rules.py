@@ -1,6 +1,7 @@
 """What Triton and its native backends demand of a repository, checked without them."""
 
 import json
+import math
 
 import onnx
 from google.protobuf import text_format
@@ -8,7 +9,7 @@ from tritonclient.grpc import model_config_pb2 as schema
 
 _TYPES = {1: schema.TYPE_FP32, 2: schema.TYPE_UINT8, 6: schema.TYPE_INT32}
 _PARAMETERS = {
-    "dali": {"num_threads"},
+    "dali": {"num_threads", "split_along_outer_axis"},
     # The last is ours, and the native backend looks only for those that it knows.
     "onnxruntime": {"intra_op_thread_count", "cudnn_conv_algo_search", "precision"},
 }
@@ -35,6 +36,7 @@ def check(root):
         assert not config.model_transaction_policy.decoupled
         if config.platform == "ensemble":
             _ensemble(config, configs)
+            _what_python_reads_is_on_the_host(config, configs)
             continue
         (group,) = config.instance_group
         assert group.count >= 1
@@ -48,6 +50,13 @@ def check(root):
 
 def _signature(tensors):
     return {each.name: (each.data_type, list(each.dims)) for each in tensors}
+
+
+def _agree(one, other):
+    """To an ensemble, -1 goes with any size."""
+    (kind, dims), (other_kind, other_dims) = one, other
+    fits = (x == y or -1 in (x, y) for x, y in zip(dims, other_dims, strict=False))
+    return kind == other_kind and len(dims) == len(other_dims) and all(fits)
 
 
 def _batched(config, folder):
@@ -64,13 +73,16 @@ def _batched(config, folder):
                 x in (-1, y) and y > 0 for x, y in zip(declared.dims, given.dims, strict=True)
             )
             if given.input_data_file:
-                assert [(folder / "warmup" / given.input_data_file).stat().st_size] == given.dims
+                size = math.prod(given.dims) * (1 if given.data_type == schema.TYPE_UINT8 else 4)
+                assert (folder / "warmup" / given.input_data_file).stat().st_size == size
 
 
 def _dali(config, version):
     assert config.default_model_filename == "dali.py"
     assert (version / "dali.py").read_text().count("@autoserialize") == 1
     assert all(each.allow_ragged_batch for each in config.input if -1 in each.dims)
+    if split := config.parameters.get("split_along_outer_axis"):
+        assert set(split.string_value.split(":")) <= {each.name for each in config.output}
     is_on_gpu = config.instance_group[0].kind == schema.ModelInstanceGroup.KIND_GPU
     assert (
         json.loads((version / "settings.json").read_text())["device"] == ("cpu", "gpu")[is_on_gpu]
@@ -93,6 +105,15 @@ def _onnx(config, version):
         assert each.parameters["trt_profile_max_shapes"] == f"TENSOR:{shape}"
 
 
+def _what_python_reads_is_on_the_host(config, configs):
+    """One call can't ask for the frame on the GPU and for another output on the host."""
+    for step in config.ensemble_scheduling.step:
+        if "DETECTIONS" in step.output_map.values():
+            (group,) = configs[step.model_name].instance_group
+            assert group.kind == group.KIND_CPU
+            assert [each.name for each in config.output] == ["FRAME", "DETECTIONS"]
+
+
 def _ensemble(config, configs):
     assert config.max_batch_size == 1
     assert not any([config.instance_group, config.model_warmup])
@@ -105,7 +126,7 @@ def _ensemble(config, configs):
         assert {x.name for x in model.input if not x.optional} <= set(step.input_map)
         assert set(step.output_map) == set(outputs)
         for name, tensor in step.input_map.items():
-            assert inputs[name] == tensors[tensor], (step.model_name, name)
+            assert _agree(inputs[name], tensors[tensor]), (step.model_name, name)
         # Linear: before 26.02, a full queue on a parallel step hangs the request.
         assert latest & set(step.input_map.values())
         taken |= set(step.input_map.values())

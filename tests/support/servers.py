@@ -1,7 +1,10 @@
 """The servers that the tests share."""
 
+from contextlib import ExitStack
+
 import pytest
 
+from closeup_runtime import frame_store
 from closeup_server import local
 from support import cascades
 
@@ -28,23 +31,28 @@ def paint(paint_repository):
 
 @pytest.fixture(scope="session")
 def patient(tmp_path_factory):
-    """The same, with batchers that wait for company, and normalising in DALI as on a GPU."""
+    """The same, with batchers that wait for company. It normalises in DALI, as on a GPU, and its
+    frames travel as tensors, as on the native backends."""
     config_file = cascades.write_config(tmp_path_factory.mktemp("patient"))
     config_file.write_text('normalise_in = "dali"' + config_file.read_text())
-    with cascades.serve(cascades.build(config_file, cascades.PATIENT)) as served:
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(frame_store, "VARIABLE", "UNUSED")
+            served = stack.enter_context(
+                cascades.serve(cascades.build(config_file, cascades.PATIENT))
+            )
         yield served
 
 
 @pytest.fixture(scope="module")
-def _untuned():
-    """Timing two forms of a classifier takes seconds, and so does each further instance."""
+def _one_core():
+    """Each further instance takes seconds to start."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("closeup_server.build.tuning.fastest", lambda network, _stage: network)
         patch.setattr(local, "usable_cores", lambda: 1)
         yield
 
 
 @pytest.fixture(scope="module")
-def default_server(_untuned):
+def default_server(_one_core):
     with local.embedded_server(None) as server:
         yield server

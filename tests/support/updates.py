@@ -5,8 +5,9 @@ import json
 from closeup import Result
 from support import networks
 
-# What each says of a red patch. Any mixture of the two says something else.
-_VERSIONS = {"old": (0, 0.5, "old 255"), "new": (1, 0.25, "new 64")}
+# What each says of a red patch, whose rim blends with grey.
+# Any mixture of the two says something else.
+_VERSIONS = {"old": (0, 0.5, "old 254"), "new": (1, 0.25, "new 64")}
 
 
 def config(folder, version, name="closeup"):

@@ -63,7 +63,7 @@ def test_classes_and_features_equal_timm_s(tmp_path):
         flags = ["--config", config_file, "--url", served.server.grpc_url, "--out", tmp_path]
         assert run(list(map(str, ["check", CAT, *flags]))) == 0
         for name in ("resnet", "mobilenet", "vit"):
-            config = served.triton.get_model_config(f"closeup_classifier_{name}").config
+            config = served.triton.get_model_config(f"closeup_network_{name}").config
             assert config.max_batch_size > 1
 
     (best,), scores = found.classifications["resnet"], in_timm(RESNET).softmax(0).numpy()

@@ -1,50 +1,53 @@
-"""Which stage limits a cascade, and which setting would help."""
+"""Which model limits a cascade, and which setting would help."""
 
-from closeup_cli.bench.stages import Stage, StageLoad
+from closeup_cli.bench.loads import Load, Measured
+from closeup_runtime.models import Role
 from closeup_server.machine.cpu import Features
 
-# Below this, a stage mostly waits for work.
+# Below this, a model mostly waits for work.
 _SATURATED = 0.6
 _INT8 = 'precision = "int8" with calibration = "FOLDER"'
 _OPENVINO = 'accelerator = "openvino"'
 
 _NOT_SATURATED = (
-    "No DALI or ONNX stage is saturated. Try a higher --concurrency. If throughput stays flat, "
-    "the limit is the cores that the stages share, the Python stages, or the way to the server."
+    "No DALI or ONNX model is saturated. Try a higher --concurrency. If throughput stays flat, "
+    "the limit is the cores that the models share, the front door, or the way to the server."
 )
+_SMALLER = "A smaller detector, or an export with a smaller input, would help."
 _FOR_ROLE = {
-    "preprocess": "Decoding takes the time. Send JPEG, and no more pixels than the crops need.",
-    "detector": "A smaller detector, or an export with a smaller input, would help.",
-    "crop": "Resizing crops takes the time. Send smaller photos, or ask for fewer objects.",
-    "classifier": "Fewer objects would help: raise min_score, or pass classes or max_objects.",
+    Role.PREPROCESS: "Decoding takes the time. Send JPEG, and no more pixels than the crops need.",
+    Role.DETECTOR_NETWORK: _SMALLER,
+    Role.DETECTOR: _SMALLER,
+    Role.CROP: "Resizing crops takes the time. Send smaller photos, or ask for fewer objects.",
+    Role.NETWORK: "Fewer objects would help: raise min_score, or pass classes or max_objects.",
 }
 
 
-def bottleneck(stages: list[Stage], loads: list[StageLoad]) -> Stage | None:
-    stage, load = max(zip(stages, loads, strict=True), key=lambda pair: pair[1].busy or 0)
-    return stage if (load.busy or 0) >= _SATURATED else None
+def bottleneck(models: list[Measured], loads: list[Load]) -> Measured | None:
+    model, load = max(zip(models, loads, strict=True), key=lambda pair: pair[1].busy)
+    return model if load.busy >= _SATURATED else None
 
 
-def advise(limit: Stage | None, stages: list[Stage], cpu: Features) -> list[str]:
+def advise(limit: Measured | None, models: list[Measured], cpu: Features) -> list[str]:
     lines = [_FOR_ROLE[limit.role] if limit else _NOT_SATURATED]
-    for stage in stages:
-        if stage.role == "classifier" and not stage.on_gpu:
-            lines += (f"{stage.model}: {each}" for each in _faster_settings(stage, cpu))
-    if limit and limit.on_gpu and limit.role in ("detector", "classifier"):
+    for network in models:
+        if network.role == Role.NETWORK and not network.on_gpu:
+            lines += (f"{network.model}: {each}" for each in _faster_settings(network, cpu))
+    if limit and limit.on_gpu and limit.role not in (Role.PREPROCESS, Role.CROP):
         lines.append('On a GPU, try precision = "fp16" and accelerator = "tensorrt" for it.')
     return lines
 
 
-def _faster_settings(stage: Stage, cpu: Features) -> list[str]:
+def _faster_settings(network: Measured, cpu: Features) -> list[str]:
     if not cpu.avx2:
         return ["this CPU lacks AVX2, so no other precision is likely to be faster on it."]
-    if stage.precision == "int8" and stage.accelerator:
+    if network.precision == "int8" and network.accelerator:
         return ["it has the fastest settings for this CPU already."]
     has = "VNNI" if cpu.vnni else "AVX2"
-    if stage.precision == "int8":
+    if network.precision == "int8":
         return [f"this CPU has {has}; add {_OPENVINO}, whose INT8 is faster."]
     settings = [f"this CPU has {has}; {_INT8} and {_OPENVINO} would be fastest."]
-    if cpu.bf16 and stage.precision != "bf16":
+    if cpu.bf16 and network.precision != "bf16":
         settings.append(
             f'it has BF16 too; precision = "bf16" with {_OPENVINO} needs no calibration.'
         )

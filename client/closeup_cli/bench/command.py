@@ -6,15 +6,17 @@ import shlex
 import statistics
 import tempfile
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 
 from closeup import Client, CloseupError, Result
-from closeup._address import Address, Connection
-from closeup._grpc import connect
+from closeup._address import Address
 from closeup_cli import sending, server
 from closeup_cli.bench import advice, perf_analyzer
+from closeup_cli.bench.loads import Meter
 from closeup_cli.bench.report import Level, Report
-from closeup_cli.bench.stages import Cascade
+from closeup_cli.inner_models import InnerModels
+from closeup_runtime.models import Role
 from closeup_server.files.photo_files import find_photos
 from closeup_server.machine import cpu
 
@@ -61,13 +63,11 @@ def _print_command(
     out.mkdir(parents=True, exist_ok=True)
     perf_analyzer.write_input(files.values(), out / "input.json")
     address = Address.parse(url).host_and_port
+    # Every cascade has these two.
+    composing = f"{model}_{Role.PREPROCESS},{model}_{Role.DETECTOR}"
     for level in levels:
         arguments = perf_analyzer.arguments(address, model, out / "input.json", level, requests)
-        print(
-            shlex.join(
-                [perf_analyzer.NAME, *arguments, "--bls-composing-models", f"{model}_cascade"]
-            )
-        )
+        print(shlex.join([perf_analyzer.NAME, *arguments, "--bls-composing-models", composing]))
 
 
 def _measure(
@@ -77,8 +77,8 @@ def _measure(
     out.mkdir(parents=True, exist_ok=True)
     results = _try_each(files, url, model)
     address = Address.parse(url)
-    with connect(Connection(address, {})) as triton, tempfile.TemporaryDirectory() as scratch:
-        cascade, input_file = Cascade(triton, model), Path(scratch, "input.json")
+    with closing(InnerModels(url, model)) as inner, tempfile.TemporaryDirectory() as scratch:
+        meter, input_file = Meter(inner), Path(scratch, "input.json")
         perf_analyzer.write_input(map(files.__getitem__, results), input_file)
         measured = []
         for level in levels:
@@ -86,10 +86,10 @@ def _measure(
             arguments = perf_analyzer.arguments(
                 address.host_and_port, model, input_file, level, requests
             )
-            measured.append(_level(cascade, level, [program, *arguments]))
+            measured.append(_level(meter, level, [program, *arguments]))
 
-    limit = advice.bottleneck(cascade.stages, measured[-1].stages)
-    lines = advice.advise(limit, cascade.stages, cpu.features())
+    limit = advice.bottleneck(meter.models, measured[-1].stages)
+    lines = advice.advise(limit, meter.models, cpu.features())
     if not address.is_local:
         lines.append(
             '"This CPU" is the one that ran `closeup bench`, and the server\'s may differ.'
@@ -119,9 +119,9 @@ def _try_each(files: dict[Path, bytes], url: str, model: str) -> dict[Path, Resu
     return results
 
 
-def _level(cascade: Cascade, concurrency: int, command: list[str]) -> Level:
-    before = cascade.counters()
+def _level(meter: Meter, concurrency: int, command: list[str]) -> Level:
+    before = meter.counters()
     measurement = perf_analyzer.run(command)
     rate = measurement.photos_per_second
-    loads = cascade.loads(cascade.counters() - before, rate)
+    loads = meter.loads(meter.counters() - before, rate)
     return Level(concurrency, rate, measurement.latency_ms, loads)

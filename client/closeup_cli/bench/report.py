@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from closeup._text import align
-from closeup_cli.bench.stages import StageLoad
+from closeup_cli.bench.loads import Load
 
 _FORMAT = 1
 
@@ -17,7 +17,7 @@ class Level:
     concurrency: int
     photos_per_second: float
     latency_ms: dict[str, float]
-    stages: list[StageLoad]
+    stages: list[Load]  # bench.json has this name for the models.
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,18 @@ class Report:
             for x in self.levels
         ]
         last = self.levels[-1]
-        stages = [[f"stage, at {last.concurrency}", "queue ms", "compute ms", "batch", "busy"]] + [
+        models = [[f"model, at {last.concurrency}", "queue ms", "compute ms", "batch", "busy"]] + [
             [
                 each.model,
                 f"{each.queue_ms:.1f}",
-                "-" if each.compute_ms is None else f"{each.compute_ms:.1f}",
+                f"{each.compute_ms:.1f}",
                 f"{each.mean_batch_size:.2f}",
-                "-" if each.busy is None else f"{each.busy:.0%}",
+                f"{each.busy:.0%}",
             ]
             for each in last.stages
         ]
         verdict = [f"Bottleneck: {self.bottleneck or 'not found'}", *self.advice]
-        blocks = ([title], align(levels), align(stages), verdict)
+        blocks = ([title], align(levels), align(models), verdict)
         return "\n\n".join("\n".join(lines) for lines in blocks)
 
     def write_json(self, path: Path) -> None:

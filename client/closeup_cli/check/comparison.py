@@ -4,7 +4,8 @@ Each plain stage starts from what the server made of the stage before. So a faul
 stage that has it, and rounding in one stage doesn't loosen the limits of the next.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -12,10 +13,14 @@ from closeup import DetectedObject, Result
 from closeup_cli.check import plain_pixels as pixels
 from closeup_cli.check import tallies
 from closeup_cli.check.plain_networks import Found, PlainClassifier, PlainDetector, overlap
+from closeup_cli.check.plain_pixels import Edges
 from closeup_cli.check.sheet import Sheet
 from closeup_cli.check.tallies import Row
 from closeup_cli.inner_models import InnerModels
-from closeup_runtime.tensors import Array
+from closeup_runtime.cascade import frames, routes, windows
+from closeup_runtime.models import Role
+from closeup_runtime.tensors import Array, Tensors
+from closeup_runtime.uploads.images import Photo
 from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.classifier_plan import ClassifierPlan
 
@@ -32,17 +37,24 @@ class Comparison:
     def __init__(self, plan: Plan, inner: InnerModels) -> None:
         self._plan, self._inner = plan.detector, inner
         self._plain = PlainDetector(plan.detector)
+        (first, *_) = inner.models.names(Role.DETECTOR_NETWORK, Role.DETECTOR)
+        is_trimmed = -1 in inner.config(first).input[0].dims and plan.detector.trims_padding
+        self._fitting = plan.detector.fitting(
+            plan.detector.source.family.size_step if is_trimmed else None
+        )
         self._decoding, self._input = tallies.Pixels(), tallies.Pixels()
         self._objects = tallies.Objects()
         self.classifiers = [ClassifierComparison(*each, inner) for each in plan.classifiers.items()]
         # With the plain loop on its own from the file on, rounding and all.
         self.same_objects = Share()
 
-    def add(self, file: bytes, rgb: Array, result: Result) -> None:
-        served = self._inner.infer("preprocess", "ENCODED", np.frombuffer(file, np.uint8))
-        image = served["IMAGE"]
+    def add(self, photo: Photo, rgb: Array, result: Result) -> None:
+        placement = windows.placement(windows.onto_all(photo.size_hw, self._fitting), self._fitting)
+        image, tensor, *_ = self._inner.infer(
+            self._inner.models.name(Role.PREPROCESS), frames.for_preprocess(photo.file, placement)
+        )
         self._decoding.add(image, rgb)
-        self._detection(image, served["TENSOR"], result)
+        self._detection(image, tensor, result)
         for classifier in self.classifiers:
             classifier.add(image, result.objects)
         self._end_to_end(rgb, result)
@@ -96,7 +108,7 @@ class ClassifierComparison:
         self._plain = PlainClassifier(plan)
         self._routes = tallies.Routes()
         # DALI and Pillow differ in how a wide filter meets the border, and in when they clip.
-        is_wide = plan.resize.interpolation not in ("linear", "nearest")
+        is_wide = plan.resize.antialiases
         self._crops = tallies.Pixels(most_mean=2, most_off=0.1) if is_wide else tallies.Pixels()
         self._values = tallies.Values(is_exact=plan.execution.precision == "fp32")
         self.same_top_class = Share()
@@ -105,21 +117,21 @@ class ClassifierComparison:
     def add(self, image: Array, objects: list[DetectedObject]) -> None:
         route, ran = self._plan.route, []
         for each in objects:
-            crop = self._plain.cut(image, each.box)
-            expected = "ran" if min(crop.shape[:2]) >= route.min_size else "too_small"
+            left, top, right, bottom = edges = self._plain.edges(image, each.box)
+            expected = "ran" if min(right - left, bottom - top) >= route.min_size else "too_small"
             if route.class_ids is not None and each.class_id not in route.class_ids:
                 expected = "not routed"
             answers = each.features if self._plan.labels is None else each.classifications
             served = "ran" if self.name in answers else each.skipped.get(self.name, "not routed")
             self._routes.add(served, expected)
             if served == expected == "ran":
-                ran.append((each, crop))
-        for each, crop in ran[:_MOST_CROPS_OF_A_PHOTO]:
-            self._classification(each, crop)
+                ran.append((each, edges))
+        for each, edges in ran[:_MOST_CROPS_OF_A_PHOTO]:
+            self._classification(image, each, edges)
 
     def add_end_to_end(self, rgb: Array, served: DetectedObject, plain: Found) -> None:
         if ranked := served.classifications.get(self.name):
-            values = self._plain.values(self._plain.resize(self._plain.cut(rgb, plain.box)))
+            values = self._plain.values(self._plain.resize(rgb, self._plain.edges(rgb, plain.box)))
             self.same_top_class.total += 1
             self.same_top_class.same += int(values.argmax() == ranked[0].class_id)
 
@@ -132,19 +144,47 @@ class ClassifierComparison:
         }
         return {f"{self.name}: {stage}": row for stage, row in rows.items()}
 
-    def _classification(self, found: DetectedObject, crop: Array) -> None:
-        tensor = self._inner.infer(f"crop_{self.name}", "CROP", crop)["TENSOR"]
-        seen, expected = pixels.as_rgb(tensor, self._plan.normalisation), self._plain.resize(crop)
+    def _classification(self, image: Array, found: DetectedObject, edges: Edges) -> None:
+        model = self._inner.models.name(Role.CROP, self.name)
+        if "CROP" in self._inner.inputs(model):
+            # A repository of the first release takes each crop cut out.
+            left, top, right, bottom = edges
+            image, edges = image[top:bottom, left:right], (0, 0, right - left, bottom - top)
+            ways: list[Tensors] = [{"CROP": image[None]}]
+        else:
+            ways = self._ways_to_send(image, found)
+        for inputs in ways:
+            (tensor,) = self._inner.infer(model, inputs)
+            seen = pixels.as_rgb(tensor, self._plan.normalisation)
+            expected = self._expected(image, edges, seen)
+            values = self._plain.values(tensor if seen.shape == expected.shape else expected)
+            difference = self._difference(found, values)
+            if difference <= tallies.MOST_EXACT_DIFFERENCE or not self._values.is_exact:
+                break
+        self._crops.add(seen, expected)
+        scale = 1 if self._plan.labels is None else max(values.max(), self._plan.min_score)
+        self._values.add(difference, float(scale))
+        self.sheet.add(seen, found.label, found.classifications.get(self.name, []))
+
+    def _ways_to_send(self, image: Array, found: DetectedObject) -> list[Tensors]:
+        """The front door sends a part of the frame or all of it. A few pixels then round otherwise,
+        which a dynamically quantised network magnifies."""
+        fitting, frame = self._plan.fitting, image[None]
+        part = routes.part_of(self._plan.route, found.box, pixels.size_of(image)) or (0, 0, 1, 1)
+        planned = [windows.onto(part, fitting)]
+        # With the blanks in any case, for a server that pads although the configuration doesn't.
+        padding = replace(fitting, fit="pad")
+        cut_down = cast(Tensors, frames.for_stage(frames.Frame(frame), planned, padding))
+        return [cut_down, {"FRAME": frame, **frames.describing(planned, padding)}]
+
+    def _expected(self, image: Array, edges: Edges, seen: Array) -> Array:
+        expected = self._plain.resize(image, edges)
         if self._plan.resize.interpolation == "nearest" and seen.shape == expected.shape:
             # Halfway between two pixels, either is right.
             for lean in ((-1, -1), (-1, 1), (1, -1)):
-                other = self._plain.resize(crop, lean)
+                other = self._plain.resize(image, edges, lean)
                 expected = np.where(np.abs(seen.astype(float) - other) < 1, other, expected)
-        self._crops.add(seen, expected)
-        values = self._plain.values(tensor if seen.shape == expected.shape else expected)
-        scale = 1 if self._plan.labels is None else max(values.max(), self._plan.min_score)
-        self._values.add(self._difference(found, values), float(scale))
-        self.sheet.add(seen, found.label, found.classifications.get(self.name, []))
+        return expected
 
     def _difference(self, found: DetectedObject, plain: Array) -> float:
         plan = self._plan

@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 
 from closeup_cli.check import plain_pixels as pixels
-from closeup_cli.check.plain_pixels import Box, Lean
+from closeup_cli.check.plain_pixels import Box, Edges, Lean
 from closeup_runtime.tensors import Array
 from closeup_server.graphs.graph import Network, Size
 from closeup_server.plan.classifier_plan import ClassifierPlan
@@ -122,7 +122,7 @@ class PlainClassifier:
         self._plan, source = plan, plan.source
         self._network = Unedited(source.weights, source.load, source.output_name)
 
-    def cut(self, rgb: Array, box: Box) -> Array:
+    def edges(self, rgb: Array, box: Box) -> Edges:
         route, edges = self._plan.route, []
         for axis, size in enumerate(rgb.shape[1::-1]):
             # Exact, since a box comes in tenths of a pixel and the settings in decimals.
@@ -132,25 +132,27 @@ class PlainClassifier:
             )
             first, last = first - margin * (last - first), last + margin * (last - first)
             low, high = start + first * (stop - start), start + last * (stop - start)
-            edges.append(slice(max(math.floor(low), 0), min(math.ceil(high), size)))
-        return rgb[edges[1], edges[0]]
+            edges.append((max(math.floor(low), 0), min(math.ceil(high), size)))
+        (left, right), (top, bottom) = edges
+        return left, top, right, bottom
 
-    def resize(self, crop: Array, lean: Lean = (1, 1)) -> Array:
+    def resize(self, rgb: Array, edges: Edges, lean: Lean = (1, 1)) -> Array:
         settings, size = self._plan.resize, self._plan.source.size_hw
-        height, width = crop.shape[:2]
-        ratios = list(map(Fraction, size, (height, width)))
+        left, top, right, bottom = edges
+        sides = bottom - top, right - left
+        ratios = list(map(Fraction, size, sides))
         if settings.fit == "pad":
-            rows, columns = (max(int(side * min(ratios)), 1) for side in (height, width))
-            small = pixels.resize(crop, (rows, columns), settings.interpolation, lean=lean)
+            rows, columns = (max(int(side * min(ratios)), 1) for side in sides)
+            small = pixels.resize(rgb, (rows, columns), settings.interpolation, edges, lean)
             corner = (size[0] - rows) // 2, (size[1] - columns) // 2
             return pixels.paste(small, size, *corner, settings.fill)
-        top = left = 0.0
+        down = across = 0.0
         if settings.fit == "center_crop":
-            top, left = (
-                float(x - y / max(ratios)) / 2 for x, y in zip(crop.shape, size, strict=False)
+            down, across = (
+                float(x - y / max(ratios)) / 2 for x, y in zip(sides, size, strict=True)
             )
-        box = (left, top, width - left, height - top)
-        return pixels.resize(crop, size, settings.interpolation, box, lean)
+        box = (left + across, top + down, right - across, bottom - down)
+        return pixels.resize(rgb, size, settings.interpolation, box, lean)
 
     def values(self, tensor: Array) -> Array:
         values = self._network(pixels.network_input(tensor, self._plan.normalisation)).ravel()

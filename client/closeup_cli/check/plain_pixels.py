@@ -7,6 +7,8 @@ from closeup_runtime.tensors import Array
 from closeup_server.graphs.graph import Normalisation, Size
 
 Box = tuple[float, float, float, float]
+# Left, top, right and bottom, in whole pixels.
+Edges = tuple[int, int, int, int]
 # Down and across, -1 or 1: which way "nearest" goes from halfway between two pixels.
 Lean = tuple[int, int]
 
@@ -18,7 +20,7 @@ def size_of(rgb: Array) -> Size:
 def resize(
     rgb: Array, size_hw: Size, interpolation: str, box: Box | None = None, lean: Lean = (1, 1)
 ) -> Array:
-    """`box` is the part of `rgb` that fills the result."""
+    """`box` is the part of `rgb` that fills the result. Its rim blends with the next pixels."""
     x1, y1, x2, y2 = box or (0, 0, rgb.shape[1], rgb.shape[0])
     if interpolation == "linear":
         rows = _linear(rgb, y1, y2, size_hw[0])

@@ -12,6 +12,7 @@ from closeup_runtime.tensors import Array
 
 SCORE_TOLERANCE = 0.01
 SAME_BOX_IOU = 0.7
+MOST_EXACT_DIFFERENCE = 0.005
 
 
 class Row(NamedTuple):
@@ -108,7 +109,9 @@ class Values:
         count = len(self.differences)
         if self.is_exact:
             most = max(self.differences, default=0)
-            return Row(count, f"most {most:.4f}", "0.005", most <= 0.005)
+            return Row(
+                count, f"most {most:.4f}", f"{MOST_EXACT_DIFFERENCE}", most <= MOST_EXACT_DIFFERENCE
+            )
         # Relative, or an unsure classifier's low scores would hide any fault.
         share = sum(self.differences) / max(sum(self.scales), 0.5)
         return Row(count, f"{share:.0%} of the top score", "25%", share <= 0.25)

@@ -13,7 +13,7 @@ from closeup._text import align
 from closeup_cli import sending
 from closeup_cli.eval.confusion import Confusion
 from closeup_runtime.contract.errors import suggestion
-from closeup_runtime.contract.parameters import folded
+from closeup_runtime.contract.values import folded
 from closeup_server.files.photo_files import sort_out
 from closeup_server.plan.cascade_plan import Plan
 

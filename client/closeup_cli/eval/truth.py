@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from closeup import CloseupError
-from closeup_runtime.contract.parameters import folded
+from closeup_runtime.contract.values import folded
 from closeup_server.files.photo_files import find_photos
 from closeup_server.files.text import read_text
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from closeup_cli import flags
+from closeup_cli import flags, parameter_flags
 from closeup_cli.values import count, header
 from closeup_cli.verb import UsageError, Verb
 
@@ -31,12 +31,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("--crops", type=Path, metavar="DIR", help="write the objects there, a folder a label")
     flag("--crops-by", metavar="NAME", help="by this classifier's label, not the detector's")
 
-    flag = parser.add_argument_group("what to report; by default, as configured").add_argument
-    flag("--min-score", type=float, metavar="X", help="the lowest detector score")
-    flag("--classes", action="append", metavar="LABEL", help="only this class; may be repeated")
-    flag("--max-objects", type=count, metavar="N", help="the most objects in a photo")
-    flag("--classifiers", action="append", metavar="NAME", help="only this one; may be repeated")
-    flag("--top-k", type=count, metavar="N", help="classes from each classifier")
+    parameter_flags.add(parser)
 
     flag = parser.add_argument_group("connection").add_argument
     flag("--concurrency", type=count, default=8, metavar="N", help="photos in flight; default 8")

@@ -11,13 +11,12 @@ from typing import Any
 from closeup import Cascade, Client, CloseupError, InvalidRequestError, Result, UnavailableError
 from closeup._drawing import load_font
 from closeup._text import printable
-from closeup_cli import sending, server
+from closeup_cli import parameter_flags, sending, server
 from closeup_cli.predict import formats, inputs, output, paths
 from closeup_cli.predict.output import Output
 from closeup_cli.predict.pictures import Pictures
 from closeup_server.files import photo_files
 
-_PARAMETERS = ("min_score", "classes", "max_objects", "classifiers", "top_k")
 # About half a minute, which outlasts a restart of the server.
 _RETRIES = 11
 
@@ -31,7 +30,7 @@ def run(args: Namespace) -> int:
     if args.out and paths.is_input_or_image(args.out, read):
         raise CloseupError(f"--out {args.out} would overwrite an input or an image.")
     load_font(args.font, 12)
-    parameters = {key: value for key in _PARAMETERS if (value := getattr(args, key)) is not None}
+    parameters = parameter_flags.given(args)
 
     with (
         _connected(args, parameters) as (client, cascade),

@@ -8,11 +8,8 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 from closeup_runtime.public_model import PublicModel
 from closeup_runtime.serving.crops_door import CropsDoor
-from closeup_runtime.serving.reception import Door, Services
 
 
 class TritonPythonModel(PublicModel):
     folder = Path(__file__).parent
-
-    def make_door(self, services: Services, parameters: dict[str, str]) -> Door:
-        return CropsDoor(services, int(parameters["crops_in_flight"]))
+    door = CropsDoor

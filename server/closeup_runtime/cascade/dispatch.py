@@ -1,83 +1,114 @@
-"""From the detector's output for one photo to its result document."""
+"""One photo through the cascade: find its objects, plan their windows, and read the heads."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 
-from closeup_runtime.cascade import boxes
-from closeup_runtime.cascade.classifying import Classifiers, Job
-from closeup_runtime.contract import document
-from closeup_runtime.contract.document import Detection
-from closeup_runtime.contract.errors import StageError
-from closeup_runtime.contract.parameters import Options
-from closeup_runtime.flags import Flags
-from closeup_runtime.settings import Settings
-from closeup_runtime.tensors import Array, Tensors, text_tensor
+from closeup_runtime.cascade import frames, routes, windows
+from closeup_runtime.cascade.frames import Frame
+from closeup_runtime.cascade.heads import boxes
+from closeup_runtime.cascade.heads.reading import Reading
+from closeup_runtime.cascade.heads.table import HEADS
+from closeup_runtime.cascade.stages import Check, Job, Stages
+from closeup_runtime.contract.document import Answers, Detection, Findings
+from closeup_runtime.contract.errors import ModelError
+from closeup_runtime.contract.options import Options, Ranking
+from closeup_runtime.frame_store import FrameStore
+from closeup_runtime.models import Role
+from closeup_runtime.settings import Settings, Size
+from closeup_runtime.tensors import Array, Infer
+
+# A request must take all of a DALI model's outputs. So one without a detector asks for a pixel.
+_NO_DETECTOR = ((0, 0), (1, 1), (1, 1))
 
 
 class Dispatcher:
-    def __init__(self, settings: Settings, classifiers: Classifiers, flags: Flags) -> None:
-        self._settings = settings
-        self._classifiers = classifiers
-        self._flags = flags
+    def __init__(
+        self, settings: Settings, infer: Infer, stages: Stages, store: FrameStore | None
+    ) -> None:
+        self._settings, self._infer, self._stages, self._store = settings, infer, stages, store
 
-    def answer(self, inputs: Tensors) -> Array:
-        photo = {name: batch[0] for name, batch in inputs.items()}
-        options = Options.from_json(photo["OPTIONS"].item())
-        height, width, _ = photo["IMAGE"].shape
-        if options.boxes is None:
-            detections, truncated = select(photo, options)
-        else:
-            detections, truncated = given(options, height, width), False
+    def photo(self, file: bytes, size_hw: Size, options: Options, check: Check) -> Findings:
+        """`size_hw` is the upright photo's, as its header gives it."""
+        find = self._detect if options.boxes is None else self._take_boxes
+        with self._place_for(size_hw) as place:
+            frame, findings = find(file, size_hw, place, options)
+            planned = {name: self._plan(name, frame, findings) for name in options.classifiers}
+            outputs = self._stages.run([job for job, _ in planned.values()], check)
+        for (name, (_, targets)), rows in zip(planned.items(), outputs, strict=True):
+            self._read(name, options.classifiers[name], rows, targets)
+        return findings
 
-        def check() -> None:
-            if self._flags.is_set(photo["TICKET"].item().decode()):
-                raise StageError("the front door has dropped this request")
+    def crops(self, crops: list[Array], name: str, ranking: Ranking, check: Check) -> list[Answers]:
+        """A caller's own crop is a frame with one window."""
+        stage = self._settings.classifiers[name].stage
+        wholes = (windows.onto_all((len(x), x.shape[1]), stage.fitting) for x in crops)
+        jobs = [Job(stage, Frame(x[np.newaxis]), [y]) for x, y in zip(crops, wholes, strict=True)]
+        targets = [Answers() for _ in crops]
+        self._read(name, ranking, [row for (row,) in self._stages.run(jobs, check)], targets)
+        return targets
 
-        jobs = self._jobs(photo["IMAGE"], detections, options)
-        self._classifiers.run(jobs, options.classifiers, check)
-        return text_tensor(document.write(self._settings, height, width, detections, truncated))
+    def _detect(
+        self, file: bytes, size_hw: Size, place: Mapping[str, str], options: Options
+    ) -> tuple[Frame, Findings]:
+        fitting = self._settings.detector.fitting
+        window = windows.onto_all(size_hw, fitting)
+        placement = windows.placement(window, fitting)
+        frame, rows = self._decode(Role.FIND, "DETECTIONS", file, size_hw, placement, place)
+        return frame, Findings(size_hw, *boxes.read(rows[0], window, size_hw, options.selection))
 
-    def _jobs(self, image: Array, detections: list[Detection], options: Options) -> Iterator[Job]:
-        """Each crop that a classifier is to see. Those that are too small are noted instead."""
-        for detection, name in itertools.product(detections, options.classifiers):
-            route = self._settings.classifiers[name].route
-            if route.applies_to(detection.class_id):
-                crop = route.crop(image, detection.box_xyxy)
-                if crop is None:
-                    detection.answers.skipped[name] = "too_small"
-                else:
-                    yield detection.answers, name, crop
+    def _take_boxes(
+        self, file: bytes, size_hw: Size, place: Mapping[str, str], options: Options
+    ) -> tuple[Frame, Findings]:
+        """The caller's, every one of them and in the caller's order."""
+        frame, _ = self._decode(Role.PREPROCESS, "TENSOR", file, size_hw, _NO_DETECTOR, place)
+        objects = [
+            Detection(boxes.clamp(np.array(each.box_xyxy), size_hw).tolist(), each.class_id, 1.0)
+            for each in options.boxes or []
+        ]
+        return frame, Findings(size_hw, objects, truncated=False)
 
+    def _decode(
+        self,
+        role: Role,
+        output: str,
+        file: bytes,
+        size_hw: Size,
+        placement: Sequence[Size],
+        place: Mapping[str, str],
+    ) -> tuple[Frame, Any]:
+        """The frame, and the model's other output."""
+        inputs = frames.for_preprocess(file, placement)
+        model = self._settings.models.name(role)
+        reply = self._infer(model, inputs, ["FRAME", output], place, to_host=False)
+        # The store's side checks this as it writes.
+        if not place and reply["FRAME"].shape[1:3] != size_hw:
+            raise ModelError(f"{model} gave {reply['FRAME'].shape} for a photo of {size_hw}")
+        return Frame(reply["FRAME"], place), reply[output]
 
-def given(options: Options, height: int, width: int) -> list[Detection]:
-    """The caller's boxes, every one of them and in the caller's order."""
-    return [
-        Detection(boxes.clamp(np.array(each.box_xyxy), height, width).tolist(), each.class_id, 1.0)
-        for each in options.boxes or []
-    ]
+    def _plan(self, name: str, frame: Frame, findings: Findings) -> tuple[Job, list[Answers]]:
+        """A window for each object that a classifier is to see, and where its answer goes."""
+        classifier = self._settings.classifiers[name]
+        planned, targets = [], []
+        for each in findings.objects:
+            if not routes.applies(classifier.route, each.class_id):
+                continue
+            if part := routes.part_of(classifier.route, each.box_xyxy, findings.size_hw):
+                planned.append(windows.onto(part, classifier.stage.fitting))
+                targets.append(each.answers)
+            else:
+                each.answers.skipped[name] = "too_small"
+        return Job(classifier.stage, frame, planned), targets
 
+    def _read(self, name: str, ranking: Ranking, rows: list[Array], targets: list[Answers]) -> None:
+        classifier = self._settings.classifiers[name]
+        for values, answers in zip(rows, targets, strict=True):
+            HEADS[classifier.head](Reading(name, classifier, ranking, values), answers)
 
-def select(photo: Tensors, options: Options) -> tuple[list[Detection], bool]:
-    """The objects that the request asked for, best first, and whether a cap dropped any."""
-    count = photo["COUNT"].item()
-    scores, class_ids = photo["SCORES"][:count], photo["CLASS_IDS"][:count]
-    height, width, _ = photo["IMAGE"].shape
-    xyxy = boxes.to_photo(photo["BOXES"][:count], photo["PLACEMENT"], height, width)
-
-    thresholds = np.full(count, options.min_score, np.float32)
-    for class_id, min_score in options.class_min_scores.items():
-        thresholds[class_ids == class_id] = min_score
-    wanted = (scores >= thresholds) & boxes.has_area(xyxy)
-    if options.class_ids is not None:
-        wanted &= np.isin(class_ids, options.class_ids)
-    slots = np.flatnonzero(wanted)
-
-    detections = [
-        Detection(xyxy[slot].tolist(), int(class_ids[slot]), float(scores[slot]))
-        for slot in slots[: options.max_objects]
-    ]
-    lowest = min([options.min_score, *options.class_min_scores.values()])
-    truncated = len(slots) > options.max_objects or photo["CUTOFF"].item() >= lowest
-    return detections, truncated
+    @contextmanager
+    def _place_for(self, size_hw: Size) -> Iterator[dict[str, str]]:
+        """The request parameters that keep a frame in the store, where there is one."""
+        with self._store.place_for(size_hw) if self._store else nullcontext("") as place:
+            yield {"FRAME": place} if place else {}

@@ -3,12 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from closeup_runtime.cascade.routing import NO_CLASS
-from closeup_runtime.contract.parameters import Ranking
-from closeup_runtime.settings import Settings
-from closeup_runtime.tensors import Array
+from closeup_runtime.contract.parameters import NO_CLASS
+from closeup_runtime.settings import Settings, Size
 
 FORMAT = 1
 
@@ -35,32 +31,30 @@ class Detection:
     answers: Answers = field(default_factory=Answers)
 
 
-def rank(scores: Array, labels: list[str], ranking: Ranking) -> list[Entry]:
-    """A classifier's best classes for one crop, best first."""
-    # Sorting 1,000 scores would be a sixth of this model's work on a crop.
-    order = [scores.argmax()] if ranking.top_k == 1 else np.argsort(-scores, kind="stable")
-    best = map(int, order[: ranking.top_k])
-    return [
-        _entry(labels, index, scores[index]) for index in best if scores[index] >= ranking.min_score
-    ]
+@dataclass
+class Findings:
+    """All that is known of one photo."""
+
+    size_hw: Size
+    objects: list[Detection]
+    truncated: bool
 
 
-def features(values: Array) -> list[float]:
-    """To FP32's own precision, rather than with the 17 digits of a Python float."""
-    return [float(f"{value:.7g}") for value in values.tolist()]
+def entry(labels: list[str], class_id: int, score: float) -> Entry:
+    label = "" if class_id == NO_CLASS else labels[class_id]
+    return {"label": label, "class_id": class_id, "score": round(float(score), 4)}
 
 
-def write(
-    settings: Settings, height: int, width: int, detections: list[Detection], truncated: bool
-) -> str:
+def write(settings: Settings, findings: Findings) -> str:
     objects = [
         {
             "box": each.box_xyxy,
-            **_entry(settings.labels, each.class_id, each.score),
+            **entry(settings.detector.labels, each.class_id, each.score),
             **each.answers.fields(),
         }
-        for each in detections
+        for each in findings.objects
     ]
+    (height, width), truncated = findings.size_hw, findings.truncated
     return _text(settings, width=width, height=height, truncated=truncated, objects=objects)
 
 
@@ -69,8 +63,10 @@ def write_crops(settings: Settings, answers: list[Answers]) -> str:
 
 
 def describe(settings: Settings) -> str:
+    labels = settings.detector.labels
+
     def names(class_ids: list[int] | None) -> list[str] | None:
-        return None if class_ids is None else [settings.labels[each] for each in class_ids]
+        return None if class_ids is None else [labels[each] for each in class_ids]
 
     classifiers = {
         name: {
@@ -81,19 +77,9 @@ def describe(settings: Settings) -> str:
         }
         for name, each in settings.classifiers.items()
     }
-    return _text(settings, name=settings.name, labels=settings.labels, classifiers=classifiers)
-
-
-def count_objects(text: bytes) -> int:
-    """Without parsing it. No label or classifier's name can come out as this."""
-    return text.count(b',"classifications":{')
+    return _text(settings, name=settings.name, labels=labels, classifiers=classifiers)
 
 
 def _text(settings: Settings, **fields: object) -> str:
     document = {"format": FORMAT, "build": settings.build, **fields}
     return json.dumps(document, separators=(",", ":"), allow_nan=False)
-
-
-def _entry(labels: list[str], class_id: int, score: float) -> Entry:
-    label = "" if class_id == NO_CLASS else labels[class_id]
-    return {"label": label, "class_id": class_id, "score": round(float(score), 4)}

@@ -16,8 +16,8 @@ class RequestError(Exception):
         self.status = status
 
 
-class StageError(Exception):
-    """A call to another model failed. The text may hold tracebacks and paths: log it only."""
+class ModelError(Exception):
+    """A call to an inner model failed. The text may hold tracebacks and paths: log it only."""
 
 
 def unavailable(code: str, cause: str) -> RequestError:

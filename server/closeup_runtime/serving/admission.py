@@ -6,15 +6,17 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
+from pathlib import Path
 
 from closeup_runtime.contract.errors import shared_memory_full, unavailable
 from closeup_runtime.gate import Gate
+from closeup_runtime.serving.tokens import Tokens
 
 # A waiting request is held as its upload, which may be a 64 MiB bitmap.
 _MOST_BYTES = 1 << 30
 # In units of what runs at once. Sixteen of the largest phone photos fit.
 _WAITING_PIXEL_LOADS = 16
-# A decoded photo crosses /dev/shm twice, and its crops once or twice more. Triton never gives
+# At worst a photo crosses /dev/shm as a bitmap, as a frame and in parts. Triton never gives
 # that room back, so a photo that can't fit must not even try.
 _LEAST_SHARED_BYTES_PER_PIXEL = 9
 _USUAL_SHARED_BYTES_PER_PIXEL = 18
@@ -22,19 +24,25 @@ _USUAL_SHARED_BYTES_PER_PIXEL = 18
 
 @dataclass(frozen=True)
 class Capacity:
-    """The parameters of a public model's config.pbtxt."""
+    """The parameters of a public model's config.pbtxt, and its number of instances."""
 
+    # Of each instance.
     requests_in_flight: int
+    calls_in_flight: int
+    # Of all together.
     requests_waiting: int
     megapixels_in_flight: int
+    instances: int = 1
 
     @classmethod
-    def read(cls, parameters: Mapping[str, str]) -> "Capacity":
-        return cls(*(int(parameters[each.name]) for each in fields(cls)))
+    def read(cls, parameters: Mapping[str, str], instances: int) -> "Capacity":
+        *named, _ = fields(cls)
+        return cls(**{x.name: int(parameters[x.name]) for x in named}, instances=instances)
 
     @property
     def requests(self) -> int:
-        return self.requests_in_flight + self.requests_waiting
+        """That one instance accepts."""
+        return self.requests_in_flight + math.ceil(self.requests_waiting / self.instances)
 
 
 class Quota:
@@ -58,18 +66,26 @@ class Quota:
 
 
 class Admission:
-    def __init__(self, capacity: Capacity) -> None:
+    """Each instance of a model has an even share of the queue. They count pixels together."""
+
+    def __init__(self, capacity: Capacity, tokens_file: Path) -> None:
         # A tmpfs without a limit reports a size of 0.
         self._shared_bytes = shutil.disk_usage("/dev/shm").total or math.inf
         wanted = capacity.megapixels_in_flight * 10**6
         pixels = min(wanted, self._shared_bytes / _USUAL_SHARED_BYTES_PER_PIXEL)
         self._requests = Quota(capacity.requests, "requests")
-        self._bytes = Quota(_MOST_BYTES, "bytes")
-        self._large = Quota((_WAITING_PIXEL_LOADS + 1) * wanted, "large photos")
+        self._bytes = Quota(_MOST_BYTES / capacity.instances, "bytes")
+        self._large = Quota(
+            (_WAITING_PIXEL_LOADS + 1) * wanted / capacity.instances, "large photos"
+        )
         self._slots = Gate(capacity.requests_in_flight)
         self._pixels = Gate(pixels)
+        self._megapixels = Tokens(tokens_file, int(pixels / 1e6))
         # The slots alone bound photos up to this size, so they needn't wait behind large ones.
-        self._small = pixels / capacity.requests_in_flight
+        self._small = pixels / capacity.requests_in_flight / capacity.instances
+
+    def running_requests(self) -> int:
+        return self._slots.inside
 
     def take_place(self, upload_bytes: int) -> ExitStack:
         """Among the running and waiting requests, until the result is closed."""
@@ -87,6 +103,7 @@ class Admission:
             if pixels > self._small:
                 turn.enter_context(self._large.taken(pixels))
                 turn.enter_context(self._pixels.passed(pixels, check))
+                turn.enter_context(self._megapixels.taken(round(pixels / 1e6), check))
             turn.enter_context(self._slots.passed(1, check))
             check()
             yield

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from closeup_runtime.contract.errors import RequestError, unavailable
-from closeup_runtime.tensors import Array, Tensors
+from closeup_runtime.tensors import Tensors
 
 # Asking Triton whether the caller is still there takes 0.2 ms.
 _ASK_SECONDS = 0.4
@@ -22,15 +22,13 @@ class Request(Protocol):
     timeout_seconds: float  # 0 for none.
 
     def is_cancelled(self) -> bool: ...
-    def send(self, result: Array | RequestError) -> None: ...
+    def send(self, result: str | RequestError) -> None: ...
 
 
 class Call:
     def __init__(self, request: Request, most_seconds: float) -> None:
         self.request = request
-        # Unlike the caller's id, this is unique and can name a file.
-        self.ticket = secrets.token_hex(8)
-        self.id = request.id or self.ticket
+        self.id = request.id or secrets.token_hex(8)
         self._arrived = self._asked = time.monotonic()
         wanted = request.timeout_seconds
         is_meant = wanted >= _SHORTEST_TIMEOUT_SECONDS
@@ -52,7 +50,7 @@ class Call:
         if self._abandoned:
             raise unavailable(*self._abandoned)
 
-    def answer(self, result: Array | RequestError) -> bool:
+    def answer(self, result: str | RequestError) -> bool:
         """False, and nothing is sent, if it has been answered already."""
         with self._sender:
             if self._is_answered:

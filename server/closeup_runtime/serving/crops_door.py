@@ -2,37 +2,33 @@
 
 import numpy as np
 
-from closeup_runtime.cascade.classifying import Classifiers
-from closeup_runtime.contract import document, parameters
+from closeup_runtime.contract import document, options
 from closeup_runtime.contract.document import Answers
 from closeup_runtime.contract.errors import RequestError
+from closeup_runtime.serving import metrics
 from closeup_runtime.serving.call import Call
 from closeup_runtime.serving.reception import Services
 from closeup_runtime.settings import Limits
-from closeup_runtime.tensors import Array, text_tensor
+from closeup_runtime.tensors import Array
 
 
 class CropsDoor:
-    def __init__(self, services: Services, crops_in_flight: int) -> None:
+    def __init__(self, services: Services) -> None:
         self._services = services
-        self._classifiers = Classifiers(services.settings, crops_in_flight, services.infer)
 
-    def __call__(self, call: Call) -> Array:
+    def __call__(self, call: Call) -> str:
         services, inputs = self._services, call.request.inputs
-        name, ranking = parameters.parse_for_crops(call.request.parameters, services.settings)
+        name, ranking = options.for_crops(call.request.parameters, services.settings)
         crops = split(inputs["PIXELS"][0], inputs["SIZES"][0], services.settings.limits)
         pixels = inputs["PIXELS"].size // 3
 
         def classify() -> list[Answers]:
-            answers = [Answers() for _ in crops]
-            jobs = ((each, name, crop) for each, crop in zip(answers, crops, strict=True))
-            self._classifiers.run(jobs, {name: ranking}, call.check)
-            return answers
+            return services.dispatcher.crops(crops, name, ranking, call.check)
 
         with services.admission.running(pixels, call.check):
             answers = services.isolation.run(lambda: services.attempt(call, pixels, classify))
-        services.metrics.objects.observe(len(crops))
-        return text_tensor(document.write_crops(services.settings, answers))
+        services.metrics.observe(metrics.OBJECTS, len(crops))
+        return document.write_crops(services.settings, answers)
 
 
 def split(pixels: Array, sizes_hw: Array, limits: Limits) -> list[Array]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from closeup_runtime.contract.errors import StageError
+from closeup_runtime.contract.errors import ModelError
 
 Result = TypeVar("Result")
 
@@ -36,7 +36,7 @@ class Isolation:
         examine: Callable[[], None] = lambda: None,
         prepare_last: Callable[[], None] = lambda: None,
     ) -> Result:
-        """Tries at most three times. A StageError from here is this request's own.
+        """Tries at most three times. A ModelError from here is this request's own.
 
         `examine` raises if it can tell that the request is at fault, which is the usual case and
         keeps the culprit out of the retries. A retry that fails in the decoder means a stream of
@@ -47,12 +47,12 @@ class Isolation:
             examine()
         try:
             return self._shared(attempt)
-        except StageError:
+        except ModelError:
             examine()
         self._on_retry()
         try:
             return self._shared(attempt)
-        except StageError as error:
+        except ModelError as error:
             if _IN_THE_DECODER.search(str(error)):
                 self._wary_until = time.monotonic() + _WARY_SECONDS
         prepare_last()

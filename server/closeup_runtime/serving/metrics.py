@@ -1,18 +1,19 @@
 """A public model's own metrics. To Triton, every answer from a thread is an instant success."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Family:
     name: str
     kind: Literal["COUNTER", "GAUGE", "HISTOGRAM"]
     description: str
-    buckets: Sequence[float] = ()
+    buckets: tuple[float, ...] = ()
 
 
 REQUESTS = Family("closeup_requests_total", "COUNTER", "Answers, by outcome: ok or an error's code")
@@ -43,32 +44,68 @@ class Registry(Protocol):
 
 
 class Metrics:
-    def __init__(self, model: str, registry: Registry) -> None:
+    """Gathers changes until `publish`. Each call to one of Triton's metrics is a trip to its
+    process, and two threads that make such calls at once crash it."""
+
+    def __init__(self, model: str, worker: str | None, registry: Registry) -> None:
+        """`worker` tells the instances apart, if the model has several."""
         self._labels, self._registry = {"model": model}, registry
-        self.latency = registry(LATENCY, self._labels)
-        self.in_flight = registry(IN_FLIGHT, self._labels)
-        self.oldest = registry(OLDEST, self._labels)
-        self.pixels = registry(PIXELS, self._labels)
-        self.objects = registry(OBJECTS, self._labels)
-        self.fallbacks = registry(FALLBACKS, self._labels)
-        self.retries = registry(RETRIES, self._labels)
-        self._outcomes: dict[str, Metric] = {}
-        self._lock = threading.Lock()
+        self._oldest = registry(OLDEST, {**self._labels, **({"worker": worker} if worker else {})})
+        self._metrics: dict[tuple[Family, str], Metric] = {}
+        self._changes: Counter[tuple[Family, str]] = Counter()
+        self._observed: list[tuple[Family, float]] = []
+        self._shown_in_flight = 0
+        self._changing, self._publishing = threading.Lock(), threading.Lock()
+        for family in (LATENCY, IN_FLIGHT, PIXELS, OBJECTS, FALLBACKS, RETRIES):
+            self._metric(family)
         # An alert on a rate misses the first count of a series that didn't start at 0.
         for outcome in ("ok", "overloaded", "timed_out", "internal"):
-            self.outcome(outcome)
+            self._metric(REQUESTS, outcome)
 
-    def outcome(self, code: str) -> Metric:
-        with self._lock:
-            if code not in self._outcomes:
-                self._outcomes[code] = self._registry(REQUESTS, {**self._labels, "outcome": code})
-            return self._outcomes[code]
+    def add(self, family: Family, amount: int = 1, outcome: str = "") -> None:
+        with self._changing:
+            self._changes[family, outcome] += amount
 
+    def observe(self, family: Family, value: float) -> None:
+        with self._changing:
+            self._observed.append((family, value))
 
-@contextmanager
-def raised(gauge: Metric, amount: float) -> Iterator[None]:
-    gauge.increment(amount)
-    try:
-        yield
-    finally:
-        gauge.increment(-amount)
+    @contextmanager
+    def raised(self, gauge: Family, amount: int) -> Iterator[None]:
+        self.add(gauge, amount)
+        try:
+            yield
+        finally:
+            self.add(gauge, -amount)
+
+    @contextmanager
+    def in_flight(self) -> Iterator[None]:
+        """Inside, the published gauge is above 0. A drain relies on that."""
+        with self.raised(IN_FLIGHT, 1):
+            with self._changing:
+                looks_idle = not self._shown_in_flight
+            if looks_idle:
+                self.publish()
+            yield
+
+    def publish(self, oldest: float | None = None) -> None:
+        with self._publishing:
+            with self._changing:
+                changes, observed = self._changes, self._observed
+                self._changes, self._observed = Counter(), []
+                # Last, so that all else is complete when this gauge reads 0.
+                in_flight = changes[IN_FLIGHT, ""] = changes.pop((IN_FLIGHT, ""), 0)
+                self._shown_in_flight += in_flight
+            if oldest is not None:
+                self._oldest.set(oldest)
+            for family, value in observed:
+                self._metric(family).observe(value)
+            for key, amount in changes.items():
+                if amount:
+                    self._metric(*key).increment(amount)
+
+    def _metric(self, family: Family, outcome: str = "") -> Metric:
+        if (family, outcome) not in self._metrics:
+            labels = {**self._labels, **({"outcome": outcome} if outcome else {})}
+            self._metrics[family, outcome] = self._registry(family, labels)
+        return self._metrics[family, outcome]

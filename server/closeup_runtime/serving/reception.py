@@ -10,23 +10,27 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from closeup_runtime import flags
+from closeup_runtime.cascade.dispatch import Dispatcher
+from closeup_runtime.cascade.stages import Stages
 from closeup_runtime.contract.errors import (
+    ModelError,
     RequestError,
-    StageError,
     quoted,
     shared_memory_full,
     unavailable,
 )
+from closeup_runtime.frame_store import FrameStore
+from closeup_runtime.serving import metrics
 from closeup_runtime.serving.admission import Admission, Capacity
 from closeup_runtime.serving.call import Call, Request
 from closeup_runtime.serving.isolation import Isolation
-from closeup_runtime.serving.metrics import Metrics, Registry, raised
+from closeup_runtime.serving.metrics import Metrics, Registry
 from closeup_runtime.settings import Settings
 from closeup_runtime.tensors import Array, Infer
 
 Result = TypeVar("Result")
 
-_WATCH_SECONDS = 0.5
+_WATCH_SECONDS = 0.1
 _NO_SHARED_MEMORY = re.compile(r"Failed to increase the shared memory|No space left on device")
 _DEAD_PROCESS = re.compile(r"Stub process .* is not healthy|Stub unhealthy")
 _MOST_LOGGED = 2000
@@ -48,7 +52,7 @@ class Services:
     """What a public model's logic works with."""
 
     settings: Settings
-    infer: Infer
+    dispatcher: Dispatcher
     admission: Admission
     isolation: Isolation
     metrics: Metrics
@@ -58,49 +62,46 @@ class Services:
         """One trip into the inner models. The supervisor expects progress while it lasts."""
         call.check()
         try:
-            with raised(self.metrics.pixels, max(pixels, 1)):
+            with self.metrics.raised(metrics.PIXELS, max(pixels, 1)):
                 return work()
-        except StageError:
+        except ModelError:
             call.check()
             raise
 
 
-Door = Callable[[Call], Array]
+Door = Callable[[Call], str]
 
 
 class Reception:
     """Answers from threads, one for each accepted request, so that `execute` returns at once.
 
-    A model that waited in `execute` would hold its instance, and the stages behind it would
+    A model that waited in `execute` would hold its instance, and the models behind it would
     never see a batch. Decoupled mode would cure that too, but it doesn't work over plain HTTP.
     """
 
     def __init__(
         self,
         model: str,
+        worker: str | None,
         settings: Settings,
         capacity: Capacity,
         triton: Triton,
+        store: FrameStore | None,
         make_door: Callable[[Services], Door],
     ) -> None:
         self._model, self._settings, self._triton = model, settings, triton
         self._flags = flags.Flags(flags.folder())
-        self._metrics = Metrics(model, triton.metric)
-        self._admission = Admission(capacity)
+        self._metrics = Metrics(model, worker, triton.metric)
+        self._admission = admission = Admission(capacity, flags.folder() / f"{model}.pixels")
+        stages = Stages(triton.infer, capacity.calls_in_flight, admission.running_requests)
+        dispatcher = Dispatcher(settings, triton.infer, stages, store)
         isolation = Isolation(
-            flags.folder(), settings.name, on_retry=lambda: self._metrics.retries.increment(1)
+            flags.folder(), settings.name, on_retry=lambda: self._metrics.add(metrics.RETRIES)
         )
         self._door = make_door(
-            Services(
-                settings,
-                triton.infer,
-                self._admission,
-                isolation,
-                self._metrics,
-                self._missing_model,
-            )
+            Services(settings, dispatcher, admission, isolation, self._metrics, self._missing_model)
         )
-        self._open: dict[str, Call] = {}
+        self._open: set[Call] = set()
         self._pool = ThreadPoolExecutor(capacity.requests)
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -115,12 +116,12 @@ class Reception:
         try:
             with ExitStack() as place:
                 # Counted before the flag is read, so that a drain can't overlook it.
-                place.enter_context(raised(self._metrics.in_flight, 1))
+                place.enter_context(self._metrics.in_flight())
                 if not self.is_open:
                     raise unavailable("shutting_down", "this server takes no more requests")
                 size = sum(map(_size, request.inputs.values()))
                 place.enter_context(self._admission.take_place(size))
-                self._open[call.ticket] = call
+                self._open.add(call)
                 self._pool.submit(self._serve, call, place.pop_all())
         except RequestError as error:
             self._fail(call, error)
@@ -129,41 +130,40 @@ class Reception:
         self._pool.shutdown()
         self._closed.set()
         self._watcher.join()
+        self._metrics.publish()
 
     def _serve(self, call: Call, place: ExitStack) -> None:
         with place:
             try:
                 if call.answer(self._door(call)):
-                    self._metrics.outcome("ok").increment(1)
-                    self._metrics.latency.observe(call.age)
+                    self._metrics.add(metrics.REQUESTS, outcome="ok")
+                    self._metrics.observe(metrics.LATENCY, call.age)
             except RequestError as error:
                 self._fail(call, error)
-            except StageError as error:
+            except ModelError as error:
                 self._fail(call, self._explain(call, str(error)), str(error))
             except Exception as error:
                 self._fail(call, self._explain(call, str(error)), traceback.format_exc())
             finally:
-                del self._open[call.ticket]
-                self._flags.clear(call.ticket)
+                self._open.remove(call)
 
     def _watch(self) -> None:
-        """A thread that waits for a stage can't look up, so this one answers in its place."""
+        """A thread that waits for a model can't look up, so this one answers in its place."""
+        was_idle = True
         while not self._closed.wait(_WATCH_SECONDS):
-            calls = list(self._open.values())
+            calls = list(self._open)
             # Whatever fails now is tried again in a moment, and this thread must outlive it.
-            with suppress(Exception):
-                self._metrics.oldest.set(max((call.age for call in calls), default=0))
             for call in calls:
                 with suppress(Exception):
                     self._drop_if_abandoned(call)
+            with suppress(Exception):
+                self._metrics.publish(max((x.age for x in calls), default=None if was_idle else 0))
+                was_idle = not calls
 
     def _drop_if_abandoned(self, call: Call) -> None:
         try:
             call.check()
         except RequestError as error:
-            self._flags.set(call.ticket)
-            if call.ticket not in self._open:
-                self._flags.clear(call.ticket)
             self._fail(call, error)
 
     def _explain(self, call: Call, cause: str) -> RequestError:
@@ -171,11 +171,11 @@ class Reception:
             return shared_memory_full()
         if _DEAD_PROCESS.search(cause):
             return unavailable("model_unavailable", "a model's process has died")
-        cause = f"a stage failed; the server's log has request {quoted(call.id)}"
+        cause = f"an inner model failed; the server's log has request {quoted(call.id)}"
         return self._missing_model() or RequestError("internal", cause, "INTERNAL")
 
     def _missing_model(self) -> RequestError | None:
-        for model in self._settings.inner_models:
+        for model in self._settings.models.inner:
             if not self._triton.is_ready(model):
                 return unavailable("model_unavailable", f"the model {model} is not loaded")
         return None
@@ -183,7 +183,7 @@ class Reception:
     def _fail(self, call: Call, error: RequestError, details: str = "") -> None:
         if not call.answer(error):
             return
-        self._metrics.outcome(error.code).increment(1)
+        self._metrics.add(metrics.REQUESTS, outcome=error.code)
         # Only these messages quote what the caller sent, which could be a misplaced image.
         said = error.code if error.code.startswith("parameter_") else str(error)
         if details:

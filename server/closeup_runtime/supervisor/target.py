@@ -10,6 +10,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
+from closeup_runtime.models import Models
+
 _CLOSED_APIS = "shared-memory,model-repository,logging,trace"
 
 
@@ -18,17 +20,16 @@ class SupervisorError(Exception):
 
 
 @dataclass(frozen=True)
-class Cascade:
+class Watched:
+    """One cascade in a repository."""
+
     repository: Path
     settings: dict[str, Any]  # Its cascade.json.
+    models: Models
 
     @property
     def name(self) -> str:
         return str(self.settings["name"])
-
-    @property
-    def public_models(self) -> list[str]:
-        return [self.name, f"{self.name}_crops"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Endpoint:
 @dataclass(frozen=True)
 class Target:
     command: list[str]
-    cascades: list[Cascade]
+    cascades: list[Watched]
     http: Endpoint
     metrics: Endpoint
     # Otherwise models come and go, and their processes with them.
@@ -95,14 +96,14 @@ class Target:
         )
 
 
-def _cascades_in(repository: Path) -> list[Cascade]:
+def _cascades_in(repository: Path) -> list[Watched]:
     cascades = []
     for path in sorted(repository.glob("*/1/cascade.json")):
         try:
-            cascade = Cascade(repository, json.loads(path.read_bytes()))
+            settings = json.loads(path.read_bytes())
             # An older build has no name here and no metrics, so only its processes are watched.
-            if cascade.settings.get("name") == path.parents[1].name:
-                cascades.append(cascade)
-        except (OSError, ValueError, AttributeError) as error:
+            if settings.get("name") == path.parents[1].name:
+                cascades.append(Watched(repository, settings, Models.in_settings(settings)))
+        except (OSError, ValueError, AttributeError, LookupError) as error:
             raise SupervisorError(f"{path} can't be read. Build the repository again.") from error
     return cascades

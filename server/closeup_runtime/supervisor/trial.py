@@ -4,7 +4,8 @@ import base64
 import re
 import time
 
-from closeup_runtime.supervisor.target import Cascade, Endpoint, SupervisorError
+from closeup_runtime.models import Role
+from closeup_runtime.supervisor.target import Endpoint, SupervisorError, Watched
 
 _TIMEOUT_SECONDS = 300
 _CROP_SIDE = 8
@@ -12,9 +13,10 @@ _CROP_SIDE = 8
 _NO_FAULT = re.compile(r'"(overloaded|timed_out|shutting_down|\w+_too_large): ')
 
 
-def run(http: Endpoint, cascade: Cascade) -> float:
+def run(http: Endpoint, cascade: Watched) -> float:
     """The seconds that the slowest request took."""
-    photo = (cascade.repository / f"{cascade.name}_preprocess/warmup/gradient.jpg").read_bytes()
+    preprocess = cascade.repository / cascade.models.name(Role.PREPROCESS)
+    photo = (preprocess / "warmup/gradient.jpg").read_bytes()
     image = {"IMAGE": base64.b64encode(photo).decode()}
     # No photo is sure to hold an object for every detector, so one is made up.
     requests: list[tuple[str, object]] = [
@@ -23,7 +25,7 @@ def run(http: Endpoint, cascade: Cascade) -> float:
     ]
     for classifier in cascade.settings["classifiers"]:
         crop = {"inputs": _one_crop(), "parameters": {"classifier": classifier}}
-        requests.append((f"{cascade.name}_crops/infer", crop))
+        requests.append((f"{cascade.models.name(Role.CROPS_DOOR)}/infer", crop))
     return max(_timed(http, *each) for each in requests)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from closeup_runtime.contract.errors import RequestError, StageError
+from closeup_runtime.contract.errors import ModelError, RequestError
 from closeup_runtime.settings import Limits
 from closeup_runtime.uploads import jpeg, signatures, wrapping
 
@@ -44,6 +44,10 @@ class Photo:
     file: bytes
     size_wh: tuple[int, int]  # Upright, if it suits DALI.
     suits_dali: bool
+
+    @property
+    def size_hw(self) -> tuple[int, int]:
+        return self.size_wh[::-1]
 
     @property
     def pixels(self) -> int:
@@ -121,9 +125,9 @@ class Reader:
         image.save(file, "PPM")
         return replace(photo, file=file.getvalue(), size_wh=image.size, suits_dali=True)
 
-    def for_dali(self, upload: bytes) -> bytes:
+    def for_dali(self, upload: bytes) -> Photo:
         photo = self.read_header(upload)
-        return (photo if photo.suits_dali else self.decode(photo)).file
+        return photo if photo.suits_dali else self.decode(photo)
 
     def _check_length(self, at_least: float, shown: int) -> None:
         limit = self._limits.file_mib
@@ -207,7 +211,7 @@ def _unrecognised(upload: bytes, file: bytes) -> RequestError:
 
 def _damaged(error: Exception, file: bytes, ran_out: bool = False) -> Exception:
     if isinstance(error, MemoryError):
-        return StageError("the front door ran out of memory while it read an upload")
+        return ModelError("the front door ran out of memory while it read an upload")
     if ran_out or _CUT_SHORT.search(str(error)) or _lacks_its_end(file):
         return RequestError("image_truncated", "the file is cut short; upload it again")
     return RequestError("image_corrupt", "the file is damaged, or of a rare kind")

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from closeup_runtime.cascade import dispatch
+from closeup_runtime.cascade import frames, routes, windows
+from closeup_runtime.cascade.heads import boxes
 from closeup_runtime.contract.errors import RequestError
-from closeup_runtime.contract.parameters import Options
+from closeup_runtime.contract.options import Selection
 from closeup_runtime.tensors import Array
 from closeup_runtime.uploads import images
 from closeup_server.build import pipelines, served_graphs
@@ -56,7 +57,7 @@ def to_int8(plan: Plan, name: str, detector: Network, classifier: Network) -> Ne
             f"classifiers.{name}, or give it the FP32 export."
         )
     log.info("Calibrating %s on the photos in %s", name, photos.folder)
-    crops = split(_crops_by_photo(plan, name, detector, classifier, photos))
+    crops = split(_crops_by_photo(plan, name, detector, photos))
     if not crops.held_out:
         raise BuildError(
             f"classifiers.{name}.calibration: the detector finds objects for it in fewer than two "
@@ -86,34 +87,36 @@ def split(crops_by_photo: Iterator[list[Array]]) -> Crops:
 
 
 def _crops_by_photo(
-    plan: Plan, name: str, detector: Network, classifier: Network, photos: Photos
+    plan: Plan, name: str, detector: Network, photos: Photos
 ) -> Iterator[list[Array]]:
     """Runs the very pipelines and graph that will be served."""
-    preprocess = _load(pipelines.preprocess(plan, detector))
-    crop = _load(pipelines.crop(plan.classifiers[name], classifier, folds_normalisation=False))
+    own, wanted = plan.classifiers[name], plan.detector
+    preprocess = _load(pipelines.preprocess(plan))
+    crop = _load(pipelines.crop(own, folds_normalisation=False))
     session = OnnxRuntimeSession(detector.model.SerializeToString(), usable_cores())
-    outputs = list(session.outputs)
-    route, wanted = plan.classifiers[name].route, plan.detector
-    class_ids = route.class_ids or wanted.class_ids
-    options = Options(wanted.min_score, wanted.class_min_scores, class_ids, plan.limits.objects, {})
+    class_ids, fitting = own.route.class_ids or wanted.class_ids, wanted.fitting(detector.size_step)
+    selection = Selection(wanted.min_score, wanted.class_min_scores, class_ids, plan.limits.objects)
     reader = images.Reader(plan.limits)
+
+    def sampled(frame: Array, part: windows.PixelBox) -> Array:
+        described = frames.describing([windows.onto(part, own.fitting)], own.fitting)
+        ((tensor,),) = crop.run({"FRAME": frame[np.newaxis], **described})
+        return tensor.copy()
 
     for path in photos.paths:
         try:
-            file = reader.for_dali(path.read_bytes())
-            (image,), (tensor,), (placement,) = preprocess.run(
-                {"ENCODED": [np.frombuffer(file, np.uint8)]}
-            )
+            photo = reader.for_dali(path.read_bytes())
+            whole = windows.onto_all(photo.size_hw, fitting)
+            inputs = frames.for_preprocess(photo.file, windows.placement(whole, fitting))
+            (frame,), (tensor,) = preprocess.run(inputs)
         except (RequestError, RuntimeError) as error:
             cause = error if isinstance(error, RequestError) else "it can't be decoded"
             log.warning("Calibration leaves out %s: %s", path, cause)
             continue
-        results = session.run(outputs, {Graph.input: tensor[np.newaxis]})
-        found = {key: batch[0] for key, batch in zip(outputs, results, strict=True)}
-        detections, _ = dispatch.select({"IMAGE": image, "PLACEMENT": placement, **found}, options)
-        views = (route.crop(image, each.box_xyxy) for each in detections)
-        crops = (np.ascontiguousarray(view) for view in views if view is not None)
-        yield [np.stack(crop.run({"CROP": [x]})[0]) for x in islice(crops, _MOST_CROPS_OF_A_PHOTO)]
+        ((rows,),) = session.run(["OUTPUT"], {Graph.input: tensor[np.newaxis]})
+        found, _ = boxes.read(rows, whole, photo.size_hw, selection)
+        parts = filter(None, (routes.part_of(own.route, x.box_xyxy, photo.size_hw) for x in found))
+        yield [sampled(frame, part) for part in islice(parts, _MOST_CROPS_OF_A_PHOTO)]
 
 
 def _load(pipeline: Pipeline) -> DaliPipeline:
@@ -124,7 +127,7 @@ def _load(pipeline: Pipeline) -> DaliPipeline:
 def _outputs(plan: ClassifierPlan, network: Network, crops: list[Array]) -> Array:
     served = served_graphs.classifier(plan, network, folds_normalisation=False)
     session = OnnxRuntimeSession(served.model.SerializeToString(), usable_cores())
-    return np.concatenate([session.run(["SCORES"], {Graph.input: crop})[0] for crop in crops])
+    return np.concatenate([session.run(["OUTPUT"], {Graph.input: crop})[0] for crop in crops])
 
 
 def _report_classes(name: str, calibrating: int, fp32: Array, quantised: Array) -> None:

@@ -1,183 +1,179 @@
 """The committed configs, parsed with Triton's schema and patched for one cascade."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from google.protobuf import text_format
 from onnx import TensorProto
 from tritonclient.grpc import model_config_pb2 as schema
 
-from closeup_runtime.serving.admission import Capacity
+from closeup_runtime.cascade import frames, windows
+from closeup_runtime.models import Models, Role
+from closeup_runtime.settings import Fitting
+from closeup_runtime.tensors import Array
 from closeup_server.build import scheduling
 from closeup_server.files import folders
 from closeup_server.graphs.graph import Network
 from closeup_server.plan.execution import Execution
-from closeup_server.plan.sizing import Sizing, Stage
+from closeup_server.plan.sizing import Sizing, Workers
 
-_SOURCE_CASCADE = "closeup"
-_SOURCE_CLASSIFIER = "_imagenet"
+# The folder in model_repository/ that each kind of model is made from.
+_SOURCES = {
+    Role.FRONT_DOOR: "closeup",
+    Role.CROPS_DOOR: "closeup_crops",
+    Role.FIND: "closeup_find",
+    Role.PREPROCESS: "closeup_preprocess",
+    Role.DETECTOR_NETWORK: "closeup_detector",
+    Role.DETECTOR: "closeup_detector",
+    Role.TO_HOST: "closeup_detector",
+    Role.STAGE: "closeup_stage_imagenet",
+    Role.CROP: "closeup_crop_imagenet",
+    Role.NETWORK: "closeup_network_imagenet",
+}
+_CAPACITY = ("requests_in_flight", "calls_in_flight", "requests_waiting", "megapixels_in_flight")
+# Of the photos in the committed warm-ups.
+_WARM_UP_HW = (48, 64)
 
 
 @dataclass(frozen=True)
-class Model:
+class Config:
     source: str  # Its folder in model_repository/.
-    config: Any
+    proto: Any
+    # The contents of the files that its warm-up names.
+    warm_up: Mapping[str, Array] = field(default_factory=dict)
 
     def text(self) -> str:
         header = f"# Built from Closeup's model_repository/{self.source}, which explains it.\n"
-        return header + text_format.MessageToString(self.config, use_short_repeated_primitives=True)
-
-
-def read(source: str) -> Any:
-    text = (folders.MODEL_REPOSITORY / source / "config.pbtxt").read_text()
-    return text_format.Parse(text, schema.ModelConfig())
+        return header + text_format.MessageToString(self.proto, use_short_repeated_primitives=True)
 
 
 class Configs:
-    def __init__(self, cascade: str, build: str, sizing: Sizing) -> None:
-        self._cascade = cascade
-        self._build = build
-        self._sizing = sizing
+    def __init__(self, models: Models, build: str, sizing: Sizing) -> None:
+        self._models, self._build, self._sizing = models, build, sizing
 
-    def front_door(self) -> Model:
-        model = self._public("closeup")
-        ensembles = {key: self._rename(f"closeup_{key}") for key in ("cascade", "given_boxes")}
-        _set(model, **ensembles)
-        return model
+    def door(self, role: Role) -> Config:
+        config = self._clone(role)
+        config.proto.instance_group[0].count = self._sizing.doors
+        _set(config, **{key: getattr(self._sizing, key) for key in _CAPACITY})
+        if role == Role.FRONT_DOOR:
+            # For `closeup check` and `closeup bench`, which can't read a server's files.
+            _set(config, models=json.dumps(self._models.to_json(), separators=(",", ":")))
+        return config
 
-    def crops(self) -> Model:
-        model = self._public("closeup_crops")
-        _set(model, crops_in_flight=self._sizing.crops_in_flight)
-        return model
+    def find(self, detector: Network) -> Config:
+        config = self._clone(Role.FIND)
+        _resize(config, "DETECTIONS", detector.output_dims)
+        steps = config.proto.ensemble_scheduling.step
+        steps[0].model_name, tensor = self._models.name(Role.PREPROCESS), "tensor"
+        del steps[1:]
+        chain = self._models.names(Role.DETECTOR_NETWORK, Role.DETECTOR, Role.TO_HOST)
+        for name in chain:
+            step = steps.add(model_name=name, model_version=-1, input_map={"TENSOR": tensor})
+            tensor = step.output_map["OUTPUT"] = "DETECTIONS" if name == chain[-1] else name
+        return config
 
-    def cascade(self, has_network_apart: bool) -> Model:
-        model = self._clone("closeup_cascade")
-        if has_network_apart:
-            steps = model.config.ensemble_scheduling.step
-            steps[1].input_map["TENSOR"] = "network_output"
-            network = schema.ModelEnsembling.Step(
-                model_name=self._rename("closeup_network"),
-                model_version=-1,
-                input_map={"TENSOR": "tensor"},
-                output_map={"OUTPUT": "network_output"},
+    def preprocess(self, detector: Network, fitting: Fitting) -> Config:
+        placement = windows.placement(windows.onto_all(_WARM_UP_HW, fitting), fitting)
+        config = self._clone(Role.PREPROCESS, warm_up={"PLACEMENT": np.array(placement, np.int32)})
+        _declare_tensor(config, detector, any_size=True)
+        return self._dali(config, self._sizing.preprocess)
+
+    def detector(self, role: Role, network: Network, execution: Execution) -> Config:
+        """The detector, or a model beside it in the same chain."""
+        return self._onnx(self._clone(role), self._sizing.detector, network, execution)
+
+    def stage(self, name: str, network: Network, fitting: Fitting) -> Config:
+        config = self._clone(Role.STAGE, name)
+        _resize(config, "OUTPUT", network.output_dims)
+        crop, last = config.proto.ensemble_scheduling.step
+        crop.model_name = self._models.name(Role.CROP, name)
+        last.model_name = self._models.name(Role.NETWORK, name)
+        if fitting.pads:
+            config.proto.input.add(name="BLANKS", data_type=schema.TYPE_FP32, dims=[-1, 2, 3])
+            crop.input_map["BLANKS"] = "BLANKS"
+        return config
+
+    def crop(self, name: str, network: Network, fitting: Fitting) -> Config:
+        warm_up = frames.describing([windows.onto_all(_WARM_UP_HW, fitting)], fitting)
+        config = self._clone(Role.CROP, name, warm_up)
+        _declare_tensor(config, network)
+        if fitting.pads:
+            kind = schema.TYPE_FP32
+            config.proto.input.add(
+                name="BLANKS", data_type=kind, dims=[-1, 2, 3], allow_ragged_batch=True
             )
-            steps.insert(1, network)
-        return model
+            sample = schema.ModelWarmup.Input(
+                data_type=kind, dims=[4, 2, 3], input_data_file="BLANKS"
+            )
+            config.proto.model_warmup[0].inputs["BLANKS"].CopyFrom(sample)
+        return self._dali(config, self._sizing.crop)
 
-    def given_boxes(self) -> Model:
-        return self._clone("closeup_given_boxes")
+    def network(
+        self, name: str, network: Network, execution: Execution, workers: Workers
+    ) -> Config:
+        return self._onnx(self._clone(Role.NETWORK, name), workers, network, execution)
 
-    def preprocess(self, detector: Network) -> Model:
-        return self._dali(self._clone("closeup_preprocess"), self._sizing.preprocess, detector)
+    def _clone(
+        self, role: Role, stage: str = "", warm_up: Mapping[str, Array] | None = None
+    ) -> Config:
+        text = (folders.MODEL_REPOSITORY / _SOURCES[role] / "config.pbtxt").read_text()
+        proto = text_format.Parse(text, schema.ModelConfig())
+        proto.name = self._models.name(role, stage)
+        return Config(_SOURCES[role], proto, warm_up or {})
 
-    def network(self, network: Network, execution: Execution) -> Model:
-        """The detector's network, where it is a model of its own."""
-        model = self._clone("closeup_detector")
-        model.config.name = self._rename("closeup_network")
-        del model.config.output[:]
-        model.config.output.add(name="OUTPUT", data_type=schema.TYPE_FP32, dims=network.output_dims)
-        return self._onnx(model, self._sizing.detector, network, execution)
+    def _dali(self, config: Config, workers: Workers) -> Config:
+        scheduling.schedule(config.proto, workers, workers.max_batch_size, self._sizing)
+        _set(config, num_threads=workers.threads)
+        return config
 
-    def detector(self, detector: Network, execution: Execution) -> Model:
-        model = self._clone("closeup_detector")
-        _declare_slots(model, detector)
-        return self._onnx(model, self._sizing.detector, detector, execution)
-
-    def dispatch(self, detector: list[Network]) -> Model:
-        model, sizing = self._clone("closeup_dispatch"), self._sizing
-        _declare_tensor(model, detector[0])
-        _declare_slots(model, detector[-1])
-        model.config.instance_group[0].count = sizing.dispatchers
-        _set(
-            model,
-            requests_in_flight=sizing.requests_in_flight,
-            crops_in_flight=sizing.crops_in_flight,
-        )
-        return model
-
-    def classify(self, name: str, classifier: Network) -> Model:
-        model = self._clone("closeup_classify_imagenet", name)
-        _resize(model, "SCORES", classifier.output_dims)
-        return model
-
-    def crop(self, name: str, classifier: Network) -> Model:
-        return self._dali(self._clone("closeup_crop_imagenet", name), self._sizing.crop, classifier)
-
-    def classifier(self, name: str, classifier: Network, execution: Execution) -> Model:
-        model = self._clone("closeup_classifier_imagenet", name)
-        _resize(model, "SCORES", classifier.output_dims)
-        stage = self._sizing.classifier
-        if execution.precision in ("int8", "bf16"):
-            # A batch takes half the time, so what each one costs around the network counts double.
-            stage = replace(stage, max_batch_size=min(2 * stage.max_batch_size, 16))
-        return self._onnx(model, stage, classifier, execution)
-
-    def _public(self, source: str) -> Model:
-        model = self._clone(source)
-        _set(model, **{x.name: getattr(self._sizing, x.name) for x in fields(Capacity)})
-        return model
-
-    def _clone(self, source: str, classifier: str = "") -> Model:
-        config = read(source)
-        config.name = self._rename(source, classifier)
-        for step in config.ensemble_scheduling.step:
-            step.model_name = self._rename(step.model_name, classifier)
-        return Model(source, config)
-
-    def _rename(self, source: str, classifier: str = "") -> str:
-        role = source.removeprefix(_SOURCE_CASCADE)
-        return self._cascade + role.replace(_SOURCE_CLASSIFIER, f"_{classifier}")
-
-    def _dali(self, model: Model, stage: Stage, network: Network) -> Model:
-        _declare_tensor(model, network)
-        scheduling.schedule(model.config, stage, stage.max_batch_size, self._sizing)
-        _set(model, num_threads=stage.threads)
-        return model
-
-    def _onnx(self, model: Model, stage: Stage, network: Network, execution: Execution) -> Model:
-        _declare_tensor(model, network)
-        max_batch_size = stage.max_batch_size if network.batches else 1
-        scheduling.schedule(model.config, stage, max_batch_size, self._sizing)
-        scheduling.accelerate(model.config, execution, self._sizing, self._build)
-        _set(model, intra_op_thread_count=stage.threads)
+    def _onnx(
+        self, config: Config, workers: Workers, network: Network, execution: Execution
+    ) -> Config:
+        _declare_tensor(config, network)
+        _resize(config, "OUTPUT", network.output_dims)
+        max_batch_size = workers.max_batch_size if network.batches else 1
+        _set(config, intra_op_thread_count=workers.threads)
+        if config.proto.name in self._models.names(Role.TO_HOST):
+            scheduling.keep_on_the_host(config.proto, max_batch_size)
+            return config
+        scheduling.schedule(config.proto, workers, max_batch_size, self._sizing)
+        scheduling.accelerate(config.proto, execution, self._sizing, self._build)
         if self._sizing.device == "gpu":
             # Heuristic. The default, an exhaustive search, stalls at every new batch size.
-            _set(model, cudnn_conv_algo_search=1)
-        return model
+            _set(config, cudnn_conv_algo_search=1)
+        return config
 
 
-def _declare_tensor(model: Model, network: Network) -> None:
+def _declare_tensor(config: Config, network: Network, any_size: bool = False) -> None:
     """Gives TENSOR the type and dims of the graph's input. A warm-up takes the largest size."""
     tensor = network.model.graph.input[0].type.tensor_type
     is_folded = tensor.elem_type == TensorProto.UINT8
     data_type = schema.TYPE_UINT8 if is_folded else schema.TYPE_FP32
     dims = [dim.dim_value or -1 for dim in tensor.shape.dim[1:]]
-    for declared in _declarations(model, "TENSOR"):
+    if any_size:
+        dims = [-1, -1, 3] if is_folded else [3, -1, -1]
+    for declared in _declarations(config, "TENSOR"):
         declared.data_type = data_type
         declared.dims[:] = dims
-    for sample in model.config.model_warmup:
+    for sample in config.proto.model_warmup:
         if "TENSOR" in sample.inputs:
             sample.inputs["TENSOR"].data_type = data_type
             sides = iter(network.size_hw)
             sample.inputs["TENSOR"].dims[:] = [next(sides) if dim < 0 else dim for dim in dims]
 
 
-def _declare_slots(model: Model, detector: Network) -> None:
-    _resize(model, "BOXES", detector.output_dims)
-    for name in ("SCORES", "CLASS_IDS"):
-        _resize(model, name, detector.output_dims[:1])
-
-
-def _resize(model: Model, name: str, dims: Sequence[int]) -> None:
-    for tensor in _declarations(model, name):
+def _resize(config: Config, name: str, dims: Sequence[int]) -> None:
+    for tensor in _declarations(config, name):
         tensor.dims[:] = dims
 
 
-def _declarations(model: Model, name: str) -> list[Any]:
-    return [each for each in (*model.config.input, *model.config.output) if each.name == name]
+def _declarations(config: Config, name: str) -> list[Any]:
+    return [each for each in (*config.proto.input, *config.proto.output) if each.name == name]
 
 
-def _set(model: Model, **parameters: str | int) -> None:
+def _set(config: Config, **parameters: str | int) -> None:
     for key, value in parameters.items():
-        model.config.parameters[key].string_value = str(value)
+        config.proto.parameters[key].string_value = str(value)

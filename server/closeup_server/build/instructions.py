@@ -11,12 +11,6 @@ from closeup_server.plan.sizing import Sizing
 _CUDA_POOL_BYTES = 1 << 30
 
 
-def load_order(settings: Settings) -> list[str]:
-    """Triton loads an ensemble's steps by itself, but not what a Python model calls."""
-    crops = [f"{settings.name}_crops"] if settings.classifiers else []
-    return [*settings.inner_models, *crops, settings.name]
-
-
 def for_triton(repository: Path, name: str, sizing: Sizing, requirements: Path) -> str:
     settings = Settings.read(repository / name / "1")
     as_base64 = math.ceil(1.5 * settings.limits.file_mib) << 20
@@ -31,7 +25,8 @@ def for_triton(repository: Path, name: str, sizing: Sizing, requirements: Path) 
             f"  {shlex.join(['pip', 'install', '--requirement', str(requirements)])}",
             f"  {shlex.join(['tritonserver', *flags])}",
             f"Give it 2 GB of /dev/shm{more}.",
+            # Triton loads an ensemble's steps by itself, but not what a Python model calls.
             "With --model-control-mode=explicit, load in this order, and unload in reverse:",
-            f"  {' '.join(load_order(settings))}",
+            f"  {' '.join(each.name for each in settings.models)}",
         ]
     )

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from closeup_server.files import folders
-from closeup_server.graphs.graph import Network
 from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.classifier_plan import ClassifierPlan
 from closeup_server.plan.sizing import Device
@@ -24,18 +23,24 @@ class Pipeline:
         return shutil.copyfile(folders.DALI_PIPELINES / self.source, folder / "dali.py")
 
 
-def preprocess(plan: Plan, detector: Network) -> Pipeline:
-    family = plan.detector.source.family
+def preprocess(plan: Plan) -> Pipeline:
+    source = plan.detector.source
+    letterbox, normalisation = source.family.letterbox, asdict(source.family.normalisation)
     settings = {
-        "size": detector.size_hw,
-        "size_step": detector.size_step,
-        **asdict(family.letterbox),
-        "normalisation": None if plan.folds_normalisation else asdict(family.normalisation),
+        "size": source.size_hw,
+        "antialias": letterbox.antialias,
+        "fill": letterbox.fill,
+        "normalisation": None if plan.folds_normalisation else normalisation,
     }
     return Pipeline("preprocess.py", settings)
 
 
-def crop(plan: ClassifierPlan, classifier: Network, folds_normalisation: bool) -> Pipeline:
-    normalisation = None if folds_normalisation else asdict(plan.normalisation)
-    settings = {"size": classifier.size_hw, **asdict(plan.resize), "normalisation": normalisation}
+def crop(plan: ClassifierPlan, folds_normalisation: bool) -> Pipeline:
+    settings = {
+        "size": plan.fitting.size_hw,
+        "pads": plan.fitting.pads,
+        "interpolation": plan.resize.interpolation,
+        "fill": plan.resize.fill,
+        "normalisation": None if folds_normalisation else asdict(plan.normalisation),
+    }
     return Pipeline("crop.py", settings)

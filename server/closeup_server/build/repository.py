@@ -6,14 +6,17 @@ from pathlib import Path
 
 import onnx
 
-from closeup_runtime.settings import ClassifierSettings, Settings
-from closeup_server.build import pipelines, served_graphs, tuning
-from closeup_server.build.configs import Configs, Model
+from closeup_runtime.models import PUBLIC, Role
+from closeup_runtime.settings import Classifier, Detector, Settings, Stage
+from closeup_server.build import forms, pipelines, served_graphs
+from closeup_server.build.configs import Config, Configs
 from closeup_server.build.pipelines import Pipeline
 from closeup_server.errors import BuildError
 from closeup_server.files import folders
+from closeup_server.graphs import work
 from closeup_server.graphs.graph import Network
 from closeup_server.networks.exports import adapt
+from closeup_server.plan import models
 from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.execution import Execution
 from closeup_server.plan.sizing import Sizing
@@ -26,71 +29,78 @@ def write(plan: Plan, sizing: Sizing, root: Path) -> None:
 
 class _Writer:
     def __init__(self, plan: Plan, sizing: Sizing, root: Path) -> None:
-        self._plan = plan
+        self._plan, self._root = plan, root
         self._sizing = replace(sizing, **plan.capacity)  # type: ignore[arg-type]
-        self._build = plan.digest()[:8]
-        self._configs = Configs(plan.name, self._build, self._sizing)
-        self._written: list[str] = []
-        self._root = root
+        self._build = plan.build(sizing.device)
+        self._models = models.of(plan, sizing.device)
+        self._configs = Configs(self._models, self._build, self._sizing)
 
     def write(self) -> None:
-        plan, configs = self._plan, self._configs
-        detector = served_graphs.detector(
-            plan.detector, plan.folds_normalisation, plan.limits.objects
-        )
-        first, last, execution = detector[0], detector[-1], plan.detector.execution
-        self._dali(configs.preprocess(first), pipelines.preprocess(plan, first))
-        if first is not last:
-            self._onnx(configs.network(first, execution), first)
-        self._onnx(configs.detector(last, execution if first is last else Execution()), last)
-        classifiers = {name: self._classifier(name, last) for name in plan.classifiers}
-        python_models = [self._python(configs.dispatch(detector))]
-        self._ensemble(configs.cascade(has_network_apart=first is not last))
-        self._ensemble(configs.given_boxes())
-
+        plan = self._plan
+        detector, graph = self._detector()
+        classifiers = {name: self._classifier(name, graph) for name in plan.classifiers}
         settings = Settings(
-            name=plan.name,
-            build=self._build,
-            inner_models=list(self._written),
-            labels=plan.detector.labels,
-            class_ids=plan.detector.class_ids,
-            min_score=plan.detector.min_score,
-            class_min_scores=plan.detector.class_min_scores,
-            classifiers=classifiers,
-            limits=plan.limits,
+            plan.name, self._build, self._models, detector, classifiers, plan.limits
         )
-        python_models.append(self._python(configs.front_door()))
-        if classifiers:
-            python_models.append(self._python(configs.crops()))
-        for version in python_models:
+        for door in (each for each in self._models if each.role in PUBLIC):
+            version = self._folder(self._configs.door(door.role))
+            _copy(folders.RUNTIME, version / folders.RUNTIME.name)
             settings.write(version)
         shutil.copyfile(
             folders.MODEL_REPOSITORY / "requirements.txt", self._root / "requirements.txt"
         )
 
-    def _classifier(self, name: str, detector: Network) -> ClassifierSettings:
+    def _detector(self) -> tuple[Detector, Network]:
+        plan, configs = self._plan.detector, self._configs
+        folds, slots = self._plan.folds_normalisation, self._plan.limits.objects
+        chain = served_graphs.detector(plan, folds, slots)
+        first, last = chain[0], chain[-1]
+        fitting = plan.fitting(first.size_step)
+        self._dali(configs.preprocess(first, fitting), pipelines.preprocess(self._plan))
+        if first is not last:
+            self._onnx(configs.detector(Role.DETECTOR_NETWORK, first, plan.execution), first)
+        execution = plan.execution if first is last else Execution()
+        self._onnx(configs.detector(Role.DETECTOR, last, execution), last)
+        if self._models.names(Role.TO_HOST):
+            copy = served_graphs.copy_of_output(last)
+            self._onnx(configs.detector(Role.TO_HOST, copy, Execution()), copy)
+        self._ensemble(configs.find(last))
+        detector = Detector(
+            fitting, plan.labels, plan.class_ids, plan.min_score, plan.class_min_scores
+        )
+        return detector, last
+
+    def _classifier(self, name: str, detector: Network) -> Classifier:
         plan, folds = self._plan.classifiers[name], self._plan.folds_normalisation
         network = plan.source.load()
         adapt.warn_if_unbatched(plan.source.weights, network)
+        workers = self._sizing.for_classifier(
+            work.of_network(network.model), plan.execution.speedup
+        )
         if plan.execution.calibration:
             # This imports DALI and the quantiser, which no other build should wait for.
             from closeup_server.build import calibration
 
             network = calibration.to_int8(self._plan, name, detector, network)
         elif self._sizing.device == "cpu" and not plan.execution.accelerator:
-            network = tuning.fastest(network, self._sizing.classifier)
+            network = forms.fastest(network)
         network = served_graphs.in_its_precision(network, plan.execution, f"classifiers.{name}")
         network = served_graphs.classifier(plan, network, folds)
-        self._dali(self._configs.crop(name, network), pipelines.crop(plan, network, folds))
-        self._onnx(self._configs.classifier(name, network, plan.execution), network)
-        ensemble = self._configs.classify(name, network)
-        self._ensemble(ensemble)
-        return ClassifierSettings(
-            ensemble.config.name, plan.labels, plan.top_k, plan.min_score, plan.route
-        )
 
-    def _dali(self, model: Model, pipeline: Pipeline) -> None:
-        definition = pipeline.write(self._folder(model), self._sizing.device)
+        self._dali(self._configs.crop(name, network, plan.fitting), pipelines.crop(plan, folds))
+        config = self._configs.network(name, network, plan.execution, workers)
+        self._onnx(config, network)
+        self._ensemble(self._configs.stage(name, network, plan.fitting))
+        stage = Stage(
+            ensemble=self._models.name(Role.STAGE, name),
+            fitting=plan.fitting,
+            most_windows=1 if plan.resize.antialiases else config.proto.max_batch_size,
+            instances=workers.instances,
+        )
+        return Classifier(plan.route, stage, plan.head, plan.labels, plan.top_k, plan.min_score)
+
+    def _dali(self, config: Config, pipeline: Pipeline) -> None:
+        definition = pipeline.write(self._folder(config), self._sizing.device)
         if self._sizing.device == "gpu":
             # Nothing else runs these graphs before they reach a GPU.
             from closeup_server.engines import dali
@@ -100,24 +110,21 @@ class _Writer:
             except ValueError as error:
                 raise BuildError(f"In {pipeline.source}, {error}.") from error
 
-    def _onnx(self, model: Model, network: Network) -> None:
-        onnx.save(network.model, self._folder(model) / "model.onnx")
+    def _onnx(self, config: Config, network: Network) -> None:
+        onnx.save(network.model, self._folder(config) / "model.onnx")
 
-    def _python(self, model: Model) -> Path:
-        version = self._folder(model)
-        _copy(folders.RUNTIME, version / folders.RUNTIME.name)
-        return version
-
-    def _ensemble(self, model: Model) -> None:
+    def _ensemble(self, config: Config) -> None:
         # Triton needs a version folder, and git and object stores drop an empty one.
-        (self._folder(model) / ".keep").touch()
+        (self._folder(config) / ".keep").touch()
 
-    def _folder(self, model: Model) -> Path:
+    def _folder(self, config: Config) -> Path:
         """Copies a model's committed folder, and returns its version folder."""
-        self._written.append(model.config.name)
-        folder = self._root / str(model.config.name)
-        _copy(folders.MODEL_REPOSITORY / model.source, folder)
-        (folder / "config.pbtxt").write_text(model.text())
+        folder = self._root / str(config.proto.name)
+        _copy(folders.MODEL_REPOSITORY / config.source, folder)
+        (folder / "config.pbtxt").write_text(config.text())
+        for name, sample in config.warm_up.items():
+            (folder / "warmup").mkdir(exist_ok=True)
+            (folder / "warmup" / name).write_bytes(sample.tobytes())
         (folder / "1").mkdir(exist_ok=True)
         return folder / "1"
 

@@ -3,16 +3,16 @@
 from typing import Any
 
 from closeup_server.plan.execution import Execution
-from closeup_server.plan.sizing import Sizing, Stage
+from closeup_server.plan.sizing import Sizing, Workers
 
 _TENSORRT_WORKSPACE_BYTES = 2 << 30
 
 
-def schedule(config: Any, stage: Stage, max_batch_size: int, sizing: Sizing) -> None:
+def schedule(config: Any, workers: Workers, max_batch_size: int, sizing: Sizing) -> None:
     config.max_batch_size = config.model_warmup[0].batch_size = max_batch_size
-    config.dynamic_batching.max_queue_delay_microseconds = stage.queue_delay_us
+    config.dynamic_batching.max_queue_delay_microseconds = workers.queue_delay_us
     (group,) = config.instance_group
-    group.count = stage.instances
+    group.count = workers.instances
     if sizing.device == "cpu":
         return
     group.kind = group.KIND_GPU
@@ -22,6 +22,12 @@ def schedule(config: Any, stage: Stage, max_batch_size: int, sizing: Sizing) -> 
         sample = config.model_warmup.add()
         sample.CopyFrom(config.model_warmup[0])
         sample.name, sample.batch_size = f"batch of {size}", size
+
+
+def keep_on_the_host(config: Any, max_batch_size: int) -> None:
+    """One instance on the CPU, which waits for nobody."""
+    config.max_batch_size = config.model_warmup[0].batch_size = max_batch_size
+    config.instance_group[0].count = 1
 
 
 def accelerate(config: Any, execution: Execution, sizing: Sizing, build: str) -> None:

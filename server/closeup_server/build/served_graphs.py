@@ -1,4 +1,4 @@
-"""The two kinds of ONNX graph that Triton serves."""
+"""The ONNX graphs that Triton serves."""
 
 import logging
 
@@ -44,10 +44,20 @@ def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> list[
         output = graph.input
     found = family.decode(graph, output, network)
     if isinstance(found, nms.Detections):
-        nms.add_outputs_without_nms(graph, found, slots)
+        nms.add_output_without_nms(graph, found, slots)
     else:
-        nms.add_outputs(graph, found, classes, network.size_hw, plan.nms_iou, slots)
-    return [*first, Network(graph.model, network.size_hw, (slots, 4), network.batches, size_step)]
+        nms.add_output(graph, found, classes, network.size_hw, plan.nms_iou, slots)
+    return [
+        *first,
+        Network(graph.model, network.size_hw, (slots + 1, 6), network.batches, size_step),
+    ]
+
+
+def copy_of_output(network: Network) -> Network:
+    """Run on the CPU, it brings a GPU model's output to the host in one copy for a whole batch."""
+    graph = Graph.after(network)
+    graph.output("OUTPUT", graph.input, network.output_dims)
+    return Network(graph.model, network.size_hw, network.output_dims)
 
 
 def in_its_precision(network: Network, execution: Execution, table: str) -> Network:
@@ -81,5 +91,5 @@ def classifier(plan: ClassifierPlan, network: Network, folds_normalisation: bool
     graph = Graph(network.size_hw, plan.normalisation if folds_normalisation else None)
     values = graph.op("Flatten", graph.run(network))
     dims = (plan.source.count,)
-    graph.output("SCORES", graph.op(plan.activation, values) if plan.activation else values, dims)
+    graph.output("OUTPUT", graph.op(plan.activation, values) if plan.activation else values, dims)
     return Network(graph.model, network.size_hw, dims, network.batches)

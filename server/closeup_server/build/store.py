@@ -117,7 +117,7 @@ def _staged(plan: Plan, sizing: Sizing, parent: Path) -> Iterator[Path]:
 
 def _key(plan: Plan, sizing: Sizing) -> str:
     """Changes with the plan, the machine's size, and any code that shapes a repository."""
-    parts = (plan.digest(), plan.folds_normalisation, plan.limits, plan.capacity, sizing)
+    parts = (plan.digest(sizing.device), plan.limits, plan.capacity, sizing)
     key = hashlib.sha256(repr(parts).encode())
     for source in (
         folders.PACKAGE,

@@ -8,6 +8,7 @@ from closeup_server.config.schema import (
     DetectorConfig,
     Fit,
     Interpolation,
+    Output,
     Precision,
 )
 
@@ -18,6 +19,7 @@ __all__ = [
     "DetectorConfig",
     "Fit",
     "Interpolation",
+    "Output",
     "Precision",
     "load",
 ]

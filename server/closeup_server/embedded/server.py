@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 from typing import Self
 
+from closeup_runtime import frame_store
 from closeup_server.embedded import diagnosis, guardian, host, launch
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.errors import StartError
@@ -40,6 +41,8 @@ class EmbeddedServer:
     def __enter__(self) -> Self:
         environment = launch.environment(self.device)
         self._workspace = launch.make_workspace(self._repository)
+        # With this prefix, the supervisor removes the files as it does Triton's own regions.
+        environment[frame_store.VARIABLE] = f"{guardian.run_folder(self._workspace)}_frames_"
         self.log_path = self._workspace / guardian.LOG
         # Kept open, so that it can still be read once the guardian has removed the workspace.
         self._log = self.log_path.open("a+", errors="replace")

@@ -3,7 +3,7 @@
 import ctypes
 import importlib.util
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,19 +29,18 @@ class DaliPipeline:
         self._gpu = gpu
         self._pipeline = self._build()
 
-    def run(self, inputs: Mapping[str, list[Array]]) -> list[list[Array]]:
-        """Each output's samples, as views that the next run overwrites."""
+    def run(self, inputs: Mapping[str, Iterable[Array]]) -> list[list[Array]]:
+        """Each output's samples, as views that the next run overwrites. Inputs aren't copied."""
         try:
             for name, samples in inputs.items():
-                self._pipeline.feed_input(name, samples)
+                self._pipeline.feed_input(name, list(samples))
             outputs = self._pipeline.run()
         except Exception:
             # A pipeline that has failed can't run again.
             self._pipeline = self._build()
             raise
         views = [[np.asarray(sample) for sample in each.as_cpu()] for each in outputs]
-        taken = sum(sample.nbytes for samples in inputs.values() for sample in samples)
-        if max(taken, *(sample.nbytes for sample in views[0])) > _MOST_BYTES_KEPT:
+        if max(sample.nbytes for sample in views[0]) > _MOST_BYTES_KEPT:
             # The views keep their own memory alive.
             self._pipeline = self._build()
             ctypes.CDLL(None).malloc_trim(0)

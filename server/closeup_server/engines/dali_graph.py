@@ -23,8 +23,7 @@ def check(serialized: bytes) -> None:
     operators = list(map(_fields, pipeline[_OPERATORS]))
     if not operators:
         raise ValueError("this DALI serialises its graphs in a form that Closeup can't check")
-    outputs = (_fields(each) for operator in operators for each in operator[_OUTPUTS])
-    on_gpu = {each[_NAME][0] for each in outputs if each[_DEVICE] == [b"gpu"]}
+    on_gpu = {name.encode() for name, device in devices(serialized).items() if device == "gpu"}
 
     for operator in operators:
         for tensor in map(_fields, operator[_INPUTS]):
@@ -34,6 +33,13 @@ def check(serialized: bytes) -> None:
     for tensor in map(_fields, pipeline[_PIPELINE_OUTPUTS]):
         if tensor[_NAME][0] in on_gpu and tensor[_DEVICE] != [b"gpu"]:
             raise _refusal("an output takes GPU data")
+
+
+def devices(serialized: bytes) -> dict[str, str]:
+    """Of each operator's outputs, by their names."""
+    operators = map(_fields, _fields(serialized)[_OPERATORS])
+    outputs = (_fields(each) for operator in operators for each in operator[_OUTPUTS])
+    return {each[_NAME][0].decode(): each[_DEVICE][0].decode() for each in outputs}
 
 
 def _refusal(what: str) -> ValueError:

@@ -129,9 +129,8 @@ class Graph:
         shape = self.op("Concat", self.op("Shape", self.input, end=1), np.array(ones, int), axis=0)
         return self.op("Expand", output, shape)
 
-    def output(
-        self, name: str, tensor: str, dims: Sequence[int], kind: int = TensorProto.FLOAT
-    ) -> None:
+    def output(self, name: str, tensor: str, dims: Sequence[int]) -> None:
+        kind = TensorProto.FLOAT
         self._node("Cast", [tensor], [name], {"to": kind})
         self.model.graph.output.append(helper.make_tensor_value_info(name, kind, [BATCH, *dims]))
 

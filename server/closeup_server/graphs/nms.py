@@ -1,4 +1,4 @@
-"""From a detector's boxes to outputs of one fixed shape, through NMS for a whole batch."""
+"""From a detector's boxes to one output of a fixed shape, through NMS for a whole batch."""
 
 import math
 from dataclasses import dataclass
@@ -34,10 +34,10 @@ class Detections:
     class_ids: str  # [batch, count, 1]
 
 
-def add_outputs(
+def add_output(
     graph: Graph, found: Candidates, classes: int, size_hw: Size, iou: float, slots: int
 ) -> None:
-    """Adds the outputs that model_repository/closeup_detector/config.pbtxt describes."""
+    """Adds the output that model_repository/closeup_detector/config.pbtxt describes."""
     boxes, scores, class_ids = _best_class_for_each_box(graph, found)
 
     # One more than the slots, to see whether anything was left without one.
@@ -58,7 +58,7 @@ def add_outputs(
     _fill_slots(graph, boxes, survivors, class_ids, weakest, slots)
 
 
-def add_outputs_without_nms(graph: Graph, found: Detections, slots: int) -> None:
+def add_output_without_nms(graph: Graph, found: Detections, slots: int) -> None:
     scores = graph.op("Where", graph.op("Greater", found.scores, LOWEST_SCORE), found.scores, 0.0)
     ranked, _ = graph.top_k(graph.op("Flatten", scores), found.count)
     boxes, scores, class_ids = (
@@ -79,15 +79,11 @@ def _fill_slots(
     cutoff = graph.columns(best, slots, slots + 1)
     if weakest:
         cutoff = graph.op("Max", cutoff, weakest)
-    best, order = (graph.columns(x, 0, slots) for x in (best, order))
-
-    class_ids = graph.op("GatherElements", class_ids, order, axis=1)
-    count = graph.op("ReduceSum", graph.op("Sign", best), [1])
-    graph.output("BOXES", _take_boxes(graph, boxes, order), [slots, 4])
-    graph.output("SCORES", best, [slots])
-    graph.output("CLASS_IDS", class_ids, [slots], TensorProto.INT32)
-    graph.output("COUNT", count, [1], TensorProto.INT32)
-    graph.output("CUTOFF", cutoff, [1])
+    scores = graph.op("Concat", graph.columns(best, 0, slots), cutoff, axis=1)
+    class_ids = graph.cast(graph.op("GatherElements", class_ids, order, axis=1))
+    columns = (graph.op("Unsqueeze", each, [2]) for each in (scores, class_ids))
+    rows = graph.op("Concat", _take_boxes(graph, boxes, order), *columns, axis=2)
+    graph.output("OUTPUT", rows, [slots + 1, 6])
 
 
 def _best_class_for_each_box(graph: Graph, found: Candidates) -> tuple[str, str, str]:

@@ -6,6 +6,7 @@ A 4x4 tile of the output then takes 36 multiplications for each pair of channels
 
 import math
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import onnx
@@ -13,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper, numpy_helper
 
 from closeup_runtime.tensors import Array
+from closeup_server.graphs import work
 from closeup_server.graphs.graph import Graph, Network, Size
 from closeup_server.graphs.simplify import simplify
 
@@ -22,19 +24,17 @@ _FEWEST_TILES = 36
 _TILE_SIDES = (4, 2)
 
 
-def rewrite(network: Network) -> Network | None:
-    """None if it has no convolution that suits."""
+def rewrite(network: Network, least_share: float = 0) -> Network | None:
+    """None unless the convolutions that suit have more than this share of the work."""
     graph = Graph(network.size_hw)
     result = graph.as_network(graph.run(simplify(network)), network.output_dims)
     proto = graph.model.graph
-    shapes = {
-        each.name: [dim.dim_value for dim in each.type.tensor_type.shape.dim]
-        for each in onnx.shape_inference.infer_shapes(graph.model).graph.value_info
-    }
+    shapes = work.shapes_in(graph.model)
     constants = {each.name: numpy_helper.to_array(each) for each in proto.initializer}
     nodes = list(proto.node)
     tiles = [_tile_side(node, constants, shapes) for node in nodes]
-    if not any(tiles):
+    counts = [work.of_node(node, shapes) for node in nodes]
+    if not sum(compress(counts, tiles)) / max(sum(counts), 1) > least_share:
         return None
 
     del proto.node[:]

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from closeup_runtime.contract.errors import suggestion
-from closeup_runtime.contract.parameters import folded
+from closeup_runtime.contract.values import folded
 from closeup_server.errors import ConfigError
 from closeup_server.files import folders
 from closeup_server.files.text import read_text

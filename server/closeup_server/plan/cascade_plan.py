@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 import pooch
 
@@ -34,10 +35,22 @@ class Plan:
         classifiers = {f"classifiers.{x}": each.execution for x, each in self.classifiers.items()}
         return {"detector": self.detector.execution, **classifiers}
 
-    def digest(self) -> str:
-        """Of the weights and the settings, wherever the files lie and whichever the device."""
+    def build(self, device: Device = "cpu") -> str:
+        """The digest as each result gives it."""
+        return self.digest(device)[:8]
+
+    def digest(self, device: Device = "cpu") -> str:
+        """Of the weights and all that shapes the graphs, wherever the files lie."""
         parts = [self.name, self.detector, self.classifiers, self.limits.objects]
+        # The usual form adds nothing: a job resumes only with the digest that it started with.
+        if (form := (device, self.folds_normalisation)) != ("cpu", True):
+            parts.append(form)
         return hashlib.sha256(json.dumps(parts, default=_content).encode()).hexdigest()
+
+    def builds(self) -> set[str]:
+        """Of this cascade on any device, and wherever it normalises."""
+        forms = (replace(self, folds_normalisation=each) for each in (True, False))
+        return {form.build(device) for form in forms for device in get_args(Device)}
 
 
 def make(config: Config, folder: Path, device: Device, *, allow_fallback: bool) -> Plan:
@@ -65,6 +78,6 @@ def _content(value: object) -> object:
     if isinstance(value, Photos):
         return value.digests
     if is_dataclass(value):
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        parts = {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
         return {name: part for name, part in parts.items() if not callable(part)}
     raise TypeError(value)

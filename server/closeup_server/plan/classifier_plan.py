@@ -1,17 +1,16 @@
 """Settles one [classifiers.NAME] against what is known of its network."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
-from closeup_runtime.cascade.routing import Route
+from closeup_runtime.settings import Fitting, Route
 from closeup_server.config import ClassifierConfig, Fit, Interpolation
 from closeup_server.errors import ConfigError
 from closeup_server.graphs import resnet
 from closeup_server.graphs.graph import Normalisation
-from closeup_server.networks import catalogue, labels
+from closeup_server.networks import catalogue, heads, labels
 from closeup_server.networks.classifiers import onnx_file, timm_models
 from closeup_server.networks.classifiers.source import Source, Training
 from closeup_server.networks.downloads import fetch
@@ -20,7 +19,6 @@ from closeup_server.plan import execution, model_files
 from closeup_server.plan.detector_plan import DetectorPlan
 from closeup_server.plan.execution import Execution
 
-Activation = Literal["Softmax", "Sigmoid"]
 _MULTI_LABEL_MIN_SCORE = 0.5
 
 log = logging.getLogger(__name__)
@@ -32,6 +30,10 @@ class Resize:
     interpolation: Interpolation
     fill: int
 
+    @property
+    def antialiases(self) -> bool:
+        return self.interpolation not in ("linear", "nearest")
+
 
 @dataclass(frozen=True)
 class ClassifierPlan:
@@ -39,11 +41,17 @@ class ClassifierPlan:
     route: Route
     resize: Resize
     normalisation: Normalisation
-    activation: Activation | None
+    activation: heads.Activation | None
     labels: list[str] | None  # None for raw features.
     top_k: int
     min_score: float
     execution: Execution
+    # It follows from the fields above, so the digest leaves it out.
+    head: str = field(compare=False)
+
+    @property
+    def fitting(self) -> Fitting:
+        return Fitting(self.source.size_hw, self.resize.fit)
 
 
 def make(
@@ -52,18 +60,19 @@ def make(
     run_as = execution.settle(table, config, folder)
     route = _route(table, config, detector)
     source = _source(table, config, folder)
-    activation, is_multi_label = _activation(table, config, source)
-    usual_min_score = _MULTI_LABEL_MIN_SCORE if is_multi_label else 0
+    head = heads.choose(table, config.output, source)
+    usual_min_score = _MULTI_LABEL_MIN_SCORE if head.is_multi_label else 0
     return ClassifierPlan(
         source=source,
         route=route,
         labels=None if config.output == "features" else _labels(table, config, source, folder),
         normalisation=_normalisation(table, config, source),
         resize=_resize(table, config, source.training),
-        activation=activation,
-        top_k=config.top_k or (source.count if is_multi_label else 1),
+        activation=head.activation,
+        top_k=config.top_k or (source.count if head.is_multi_label else 1),
         min_score=usual_min_score if config.min_score is None else config.min_score,
         execution=run_as,
+        head=head.name,
     )
 
 
@@ -91,36 +100,6 @@ def _source(table: str, config: ClassifierConfig, folder: Path) -> Source:
         return Source(weights, "output", size, load, count, "logits", training)
     file = export.read(model_files.find(table, config.model, folder, catalogue.CLASSIFIERS))
     return onnx_file.describe(table, file, file.size_for(table, config.size), config.output_name)
-
-
-def _activation(
-    table: str, config: ClassifierConfig, source: Source
-) -> tuple[Activation | None, bool]:
-    """What follows the network, and whether several labels can be true at once."""
-    problem = ""
-    match config.output, source.values:
-        case "features", _:
-            return None, False
-        case None | "softmax" | "probabilities", "distribution":
-            return None, False
-        case (None | "sigmoid", "independent") | ("probabilities", "independent" | "unclear"):
-            return None, True
-        case "sigmoid", "logits" | "unclear":
-            return "Sigmoid", True
-        case (None, "logits") | ("softmax", "logits" | "unclear") if source.count > 1:
-            return "Softmax", False
-        case "probabilities", _:
-            problem = "gives values outside 0-1, which are no probabilities"
-        case _, "distribution" | "independent":
-            problem = f"already ends in another activation than {config.output}"
-        case _ if source.count == 1:
-            problem = "gives one value, which a softmax would always make 1"
-        case _:
-            problem = "gives values that may be logits or probabilities"
-    raise ConfigError(
-        f'{source.weights} {problem}. Set {table}.output to "softmax" or "sigmoid" for logits, '
-        'to "probabilities" if they are that already, or to "features".'
-    )
 
 
 def _labels(table: str, config: ClassifierConfig, source: Source, folder: Path) -> list[str]:

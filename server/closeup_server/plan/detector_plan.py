@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from closeup_runtime.contract.errors import suggestion
+from closeup_runtime.settings import Fitting
 from closeup_server.config import DetectorConfig
 from closeup_server.errors import ConfigError, DownloadError
 from closeup_server.graphs.graph import Network, Normalisation, Size
@@ -46,6 +47,10 @@ class DetectorPlan:
     nms_iou: float
     trims_padding: bool
     execution: Execution
+
+    def fitting(self, size_step: int | None) -> Fitting:
+        """`size_step` is the served graph's."""
+        return Fitting(self.source.size_hw, self.source.family.letterbox.fit, size_step)
 
 
 def make(

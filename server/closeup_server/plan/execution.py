@@ -63,6 +63,13 @@ class Execution:
         """An accelerator that the native backend doesn't know."""
         return None if self.accelerator in ("openvino", "tensorrt") else self.accelerator
 
+    @property
+    def speedup(self) -> int:
+        """Roughly, over FP32 on a CPU."""
+        if self.precision == "int8" and self.accelerator == "openvino":
+            return 4
+        return 2 if self.precision in ("int8", "bf16") else 1
+
     def lacking_here(self, table: str) -> str | None:
         """Why this machine can't serve it, if it can't."""
         if self.accelerator == "openvino" and not importlib.util.find_spec("openvino"):

@@ -1,18 +1,23 @@
 """Batch sizes, instance counts and threads for a device."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Device = Literal["cpu", "gpu"]
 
-# A Python model's BLS calls and its responses share 32 threads in the server. With more calls
-# than this in flight, answers wait behind them.
-_MOST_CALLS_IN_FLIGHT = 24
+# An instance's BLS calls and its responses share 32 threads in the server. With more than 24 calls
+# in flight, refusals wait behind them. Each running request makes one call at a time by itself.
+_MOST_REQUESTS_IN_FLIGHT, _CALLS_IN_FLIGHT = 16, 8
+# For each thread. That is about 35 ms in FP32, or two crops for ResNet-18.
+_MULTIPLICATIONS_IN_A_BATCH = 4e9
+_LARGEST_CPU_BATCH = 16
 
 
 @dataclass(frozen=True)
-class Stage:
+class Workers:
+    """Of one DALI or ONNX model."""
+
     max_batch_size: int
     instances: int
     threads: int
@@ -22,17 +27,29 @@ class Stage:
 @dataclass(frozen=True)
 class Sizing:
     device: Device
-    preprocess: Stage
-    detector: Stage
-    crop: Stage
-    classifier: Stage
-    dispatchers: int
+    preprocess: Workers
+    detector: Workers
+    crop: Workers
+    classifier: Workers
+    doors: int  # Instances of each public model.
     requests_in_flight: int
     requests_waiting: int
     megapixels_in_flight: int
-    crops_in_flight: int
+    calls_in_flight: int = _CALLS_IN_FLIGHT
     gpus: tuple[int, ...] = ()  # Empty for all.
     engine_cache: str = "/tmp"  # For TensorRT, on the server.
+
+    def for_classifier(self, multiplications: float, speedup: int) -> Workers:
+        """A cheap network gets larger batches, or the way to it would cost more than it does.
+
+        A costly one would only leave cores idle behind a large batch, and fall out of the cache.
+        """
+        least = self.classifier
+        if self.device == "gpu":
+            return least
+        fitting = _MULTIPLICATIONS_IN_A_BATCH * least.threads / max(multiplications, 1)
+        size = max(int(fitting), least.max_batch_size) * speedup
+        return replace(least, max_batch_size=min(size, _LARGEST_CPU_BATCH))
 
 
 def size_for(device: Device, cores: int) -> Sizing:
@@ -48,16 +65,15 @@ def _for_cpu(cores: int) -> Sizing:
     # Small batches stay in the cache, and queue delays gain nothing on a CPU.
     return Sizing(
         device="cpu",
-        preprocess=Stage(4 * dali_threads, 1, dali_threads),
-        detector=Stage(min(2 * threads, 8), instances, threads),
-        crop=Stage(8 * dali_threads, 1, dali_threads),
-        classifier=Stage(min(2 * threads, 16), instances, threads),
-        dispatchers=math.ceil(cores / 8),
-        requests_in_flight=min(8 + 2 * cores, _MOST_CALLS_IN_FLIGHT),
+        preprocess=Workers(4 * dali_threads, 1, dali_threads),
+        detector=Workers(min(2 * threads, 8), instances, threads),
+        crop=Workers(8 * dali_threads, 1, dali_threads),
+        classifier=Workers(min(2 * threads, _LARGEST_CPU_BATCH), instances, threads),
+        doors=math.ceil(cores / 8),
+        requests_in_flight=min(8 + 2 * cores, _MOST_REQUESTS_IN_FLIGHT),
         requests_waiting=min(max(16 * cores, 64), 256),
         # Four 12 MP photos keep two cores busy.
         megapixels_in_flight=min(25 * max(cores, 2), 200),
-        crops_in_flight=min(8 + 4 * cores, _MOST_CALLS_IN_FLIGHT),
     )
 
 
@@ -66,13 +82,13 @@ def _for_gpu(cores: int) -> Sizing:
     dali_threads = min(cores, 4)
     return Sizing(
         device="gpu",
-        preprocess=Stage(16, 1, dali_threads, queue_delay_us=500),
-        detector=Stage(16, 1, 1, queue_delay_us=500),
-        crop=Stage(64, 1, dali_threads, queue_delay_us=500),
-        classifier=Stage(64, 1, 1, queue_delay_us=500),
-        dispatchers=min(cores, 4),
-        requests_in_flight=_MOST_CALLS_IN_FLIGHT,
+        preprocess=Workers(16, 1, dali_threads, queue_delay_us=500),
+        detector=Workers(16, 1, 1, queue_delay_us=500),
+        crop=Workers(64, 1, dali_threads, queue_delay_us=500),
+        classifier=Workers(64, 1, 1, queue_delay_us=500),
+        # Python uses one core for each instance, and Triton needs about as many for them.
+        doors=min(math.ceil(cores / 3), 8),
+        requests_in_flight=_MOST_REQUESTS_IN_FLIGHT,
         requests_waiting=256,
         megapixels_in_flight=200,
-        crops_in_flight=_MOST_CALLS_IN_FLIGHT,
     )

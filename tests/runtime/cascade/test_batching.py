@@ -7,7 +7,7 @@ from PIL import Image
 from support import cascades, networks, photos
 from support.checks import assert_same, at_once, top_class
 
-STAGES = ["preprocess", "detector", "crop_green", "classifier_green"]
+STAGES = ["preprocess", "detector", "crop_green", "network_green"]
 
 
 def test_jpegs_of_unequal_length_batch_in_every_stage(paint, patient):
@@ -60,11 +60,11 @@ def test_unequal_crops_in_one_batch_equal_the_same_crops_alone(patient):
     assert not any(crop.flags.c_contiguous for crop in crops)
 
     before = patient.counts("crop_green")
-    tensors = at_once(lambda crop: patient.infer("closeup_crop_green", "TENSOR", CROP=crop), crops)
+    tensors = at_once(lambda x: patient.sample("closeup_crop_green", "TENSOR", x, (48, 32)), crops)
 
     assert list(patient.counts("crop_green") - before) == [3, 1, 0]
     for crop, tensor in zip(crops, tensors, strict=True):
-        alone = patient.infer("closeup_crop_green", "TENSOR", CROP=crop.copy())
+        alone = patient.sample("closeup_crop_green", "TENSOR", crop.copy(), (48, 32))
         np.testing.assert_array_equal(tensor, alone)
 
 
@@ -81,7 +81,19 @@ def test_nothing_found_beside_a_busy_photo(patient):
 
     assert (len(empty.objects), len(busy.objects)) == (0, 8)
     assert list(patient.counts("detector") - before["detector"]) == [2, 1, 0]
-    assert (patient.counts("crop_green") - before["crop_green"])[0] == 8
+    assert (patient.counts("network_green") - before["network_green"])[0] == 8
+
+
+def test_photos_with_unequal_numbers_of_windows_share_a_batch(paint, patient):
+    files = [photos.crowd(count)[0] for count in (3, 5, 7)]
+    before = {stage: patient.counts(stage) for stage in STAGES}
+    results = at_once(patient.predict, files)
+
+    # Three frames in one run of DALI, and their fifteen crops in one of the network.
+    assert list(patient.counts("crop_green") - before["crop_green"]) == [3, 1, 0]
+    assert list(patient.counts("network_green") - before["network_green"]) == [15, 1, 0]
+    for file, result in zip(files, results, strict=True):
+        assert_same(result, paint.predict(file))
 
 
 def test_one_photo_in_every_slot_of_a_full_batch(paint, patient):
@@ -97,7 +109,7 @@ def test_one_photo_in_every_slot_of_a_full_batch(paint, patient):
 
 
 @pytest.mark.parametrize(
-    ("tiles", "truncated"), [(5, False), (9, False), (300, False), (301, True)]
+    ("tiles", "truncated"), [(5, False), (17, False), (300, False), (301, True)]
 )
 def test_more_crops_than_a_batch(paint, tiles, truncated):
     file, levels = photos.crowd(tiles)
@@ -108,7 +120,9 @@ def test_more_crops_than_a_batch(paint, tiles, truncated):
     # The score falls as the green level rises, so this is "best first".
     assert [levels[each.box] for each in result.objects] == sorted(levels.values())[:300]
     for each in result.objects:
-        assert (top_class(each, "green"), top_class(each, "red")) == (levels[each.box], 255)
+        # An enlarged crop's rim blends with the next tile.
+        found = top_class(each, "green"), top_class(each, "red")
+        assert found == pytest.approx((levels[each.box], 255), abs=1)
 
 
 def test_networks_that_cannot_batch_are_served_unbatched(tmp_path, caplog):

@@ -88,7 +88,7 @@ def test_a_box_lies_in_its_upright_photo_at_any_size(paint, size_wh, orientation
 
 
 @pytest.mark.parametrize("family", ["paint", "centred"])
-@pytest.mark.parametrize("size_wh", [(1, 1), (1, 10_000), (10_000, 1)])
+@pytest.mark.parametrize("size_wh", [(1, 1), (1, 10_000), (10_000, 1), (40_000, 2), (2, 70_000)])
 def test_thin_photos(request, family, size_wh):
     result = request.getfixturevalue(family).predict(photos.painted(size_wh, red=(0, 0, *size_wh)))
     assert [(each.box, top_class(each, "red")) for each in result.objects] == [
@@ -102,7 +102,7 @@ def test_the_detector_s_input_equals_opencv_s(paint):
     expected = np.full((640, 640, 3), 114.0)
     expected[:425] = cv2.resize(bgr, (640, 425))  # 300 * 640 / 451 is 425.7, and YOLOX floors it.
 
-    tensor = paint.infer("closeup_preprocess", "TENSOR", ENCODED=encoded)
+    tensor = paint.preprocess(photos.jpeg(), "TENSOR", placed_hw=(425, 640))
     np.testing.assert_allclose(tensor[..., ::-1], expected, atol=1)
 
 
@@ -111,5 +111,5 @@ def test_the_classifier_s_input_equals_opencv_s(paint, size_hw):
     crop = np.random.default_rng(0).integers(0, 256, (*size_hw, 3), np.uint8)
     expected = cv2.resize(crop, (32, 48)).astype(float)
 
-    tensor = paint.infer("closeup_crop_green", "TENSOR", CROP=crop)
+    tensor = paint.sample("closeup_crop_green", "TENSOR", crop, (48, 32))
     np.testing.assert_allclose(tensor, expected, atol=1)

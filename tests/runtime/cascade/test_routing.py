@@ -137,9 +137,11 @@ def test_instance_normalisation_batches_and_matches_the_unedited_file(routed, co
         return unedited.run(None, {"images": crop.transpose(2, 0, 1)[None] / np.float32(255)})[0][0]
 
     crops = list(np.random.default_rng(0).integers(0, 256, (32, 32, 16, 3), np.uint8))
-    before = routed.counts("classifier_reid")
-    served = at_once(lambda crop: routed.infer("closeup_classify_reid", "SCORES", CROP=crop), crops)
-    inferences, executions, _ = routed.counts("classifier_reid") - before
+    before = routed.counts("network_reid")
+    served = at_once(
+        lambda crop: routed.sample("closeup_stage_reid", "OUTPUT", crop, (32, 16)), crops
+    )
+    inferences, executions, _ = routed.counts("network_reid") - before
     assert executions < inferences == 32
     np.testing.assert_allclose(served, list(map(expected, crops)), atol=1e-5)
 

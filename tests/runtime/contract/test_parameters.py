@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from closeup import InvalidRequestError
@@ -55,9 +56,9 @@ def test_choosing_classes(paint, parameters, expected):
 
 
 def test_a_classifier_that_is_not_asked_for_does_not_run(paint):
-    before = paint.counts("classifier_red")
+    before = paint.counts("network_red")
     paint.predict(PHOTO, classifiers="green")
-    assert not (paint.counts("classifier_red") - before).any()
+    assert not (paint.counts("network_red") - before).any()
 
 
 def test_a_wrong_name_gets_the_nearest(paint):
@@ -73,5 +74,5 @@ def test_a_mistyped_keyword(paint):
 
 def test_to_dict_is_the_server_s_document(paint):
     assert paint.predict(PHOTO).to_dict() == json.loads(
-        paint.infer("closeup", "RESULT", IMAGE=PHOTO)[0]
+        paint.infer("closeup", "RESULT", IMAGE=np.array([PHOTO], object)).item()
     )

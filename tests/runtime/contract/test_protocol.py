@@ -25,7 +25,7 @@ def labels(document):
 
 
 def test_the_document(paint):
-    document = json.loads(paint.infer("closeup", "RESULT", IMAGE=PHOTO)[0])
+    document = json.loads(paint.infer("closeup", "RESULT", IMAGE=np.array([PHOTO], object)).item())
 
     def level(number, score):
         score = pytest.approx(score, abs=0.001)
@@ -149,6 +149,9 @@ def test_administration_is_closed_over_grpc(paint):
 def test_a_dali_model_must_be_asked_for_all_its_outputs(paint):
     encoded = np.frombuffer(PHOTO, np.uint8)[np.newaxis]
     tensor = tritonclient.grpc.InferInput("ENCODED", encoded.shape, "UINT8")
+    placement = tritonclient.grpc.InferInput("PLACEMENT", [1, 3, 2], "INT32")
+    inputs = [tensor.set_data_from_numpy(encoded), placement]
+    placement.set_data_from_numpy(np.array([[(0, 0), (1, 1), (1, 1)]], np.int32))
     one = [tritonclient.grpc.InferRequestedOutput("TENSOR")]
     with pytest.raises(InferenceServerException, match="must ask for all"):
-        paint.triton.infer("closeup_preprocess", [tensor.set_data_from_numpy(encoded)], outputs=one)
+        paint.triton.infer("closeup_preprocess", inputs, outputs=one)

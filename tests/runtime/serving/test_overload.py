@@ -109,7 +109,7 @@ def test_large_photos_take_turns_and_small_ones_pass_them(strict):
 
 @pytest.mark.parametrize("how", ["cancelled", "timed_out"])
 def test_waiting_work_whose_caller_has_gone_is_dropped(strict, how):
-    before = strict.counts("preprocess"), strict.metric("closeup_requests_total", outcome=how)
+    before = strict.counts("preprocess"), strict.settled("closeup_requests_total", outcome=how)
     with strict.holding():
         kept = [strict.send(SMALL) for _ in range(12)]
         until(lambda: strict.metric("closeup_pixels_in_flight") == 12 * 64**2)
@@ -126,30 +126,27 @@ def test_waiting_work_whose_caller_has_gone_is_dropped(strict, how):
 
 
 def test_a_running_crowd_whose_time_is_up_is_answered_and_dropped(strict):
-    before = strict.counts("crop_red")
+    before = strict.counts("network_red")
     with strict.holding("closeup_crop_red_0_0"):
         error = strict.send(photos.crowd(300)[0], timeout=400_000).result()
     strict.settle()
     assert error.message() == "timed_out: no answer was ready within 0.4 s"
-    assert (strict.counts("crop_red") - before)[0] < 100
+    assert (strict.counts("network_red") - before)[0] < 150
 
 
 def test_a_crowd_does_not_hold_up_the_photo_behind_it(strict):
-    def crops_so_far():
-        return strict.metric("nv_inference_count", model="closeup_crop_green")
+    def count(role):
+        return strict.metric("nv_inference_count", model=f"closeup_{role}")
 
     strict.settle()
-    before = crops_so_far()
+    before, found = count("network_green"), count("detector")
     with strict.holding("closeup_crop_green_0_0"):
-        dispatched = strict.metric("nv_inference_count", model="closeup_dispatch")
         crowd = strict.send(photos.crowd(300)[0])
-        until(lambda: strict.metric("nv_inference_count", model="closeup_dispatch") > dispatched)
+        until(lambda: count("detector") > found)
         ordinary = strict.send(SMALL)
-        until(
-            lambda: strict.metric("nv_inference_count", model="closeup_dispatch") > dispatched + 1
-        )
+        until(lambda: count("detector") > found + 1)
     assert len(ordinary.result().objects) == 1
-    assert crops_so_far() - before < 200
+    assert count("network_green") - before < 300
     assert len(crowd.result().objects) == 300
 
 
@@ -188,12 +185,12 @@ def test_a_stream_of_bad_uploads_stops_breaking_batches(strict):
     )
     expected, broken = strict.predict(good), []
     for _ in range(40):
-        before = strict.counts("cascade")
+        before = strict.counts("find")
         outcomes = at_once(strict.predict, [good, bad] * 7)
         for each in outcomes[::2]:
             assert_same(each, expected)
         assert {type(each) for each in outcomes[1::2]} == {InvalidRequestError}
-        broken.append((strict.counts("cascade") - before)[2])
+        broken.append((strict.counts("find") - before)[2])
         if not broken[-1]:
             break
     assert broken[0] > broken[-1] == 0

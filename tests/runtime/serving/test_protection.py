@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -10,17 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from closeup_runtime.contract.errors import RequestError, StageError
+from closeup_runtime.contract.errors import ModelError, RequestError
 from closeup_runtime.gate import Gate
 from closeup_runtime.serving.admission import Admission, Capacity
 from closeup_runtime.serving.front_door import FrontDoor
 from closeup_runtime.serving.isolation import Isolation
 from closeup_runtime.serving.reception import Reception, Services
-from closeup_runtime.settings import Limits, Settings
-from closeup_runtime.supervisor.target import Cascade
+from closeup_runtime.supervisor.target import Watched
 from closeup_runtime.supervisor.watchdog import Samples, Watchdog
 from closeup_server.embedded import guardian
 from support import photos
+from support.settings import SETTINGS
 
 
 def test_the_last_attempt_runs_alone_among_both_public_models(tmp_path):
@@ -39,7 +39,7 @@ def test_the_last_attempt_runs_alone_among_both_public_models(tmp_path):
                 # Long enough for another thread to come in, if it can.
                 threading.Event().wait(0.005)
                 if len(attempts) < 3:
-                    raise StageError
+                    raise ModelError
                 company.append(running - {number})
                 return number
             finally:
@@ -67,8 +67,8 @@ def test_light_work_does_not_overtake_heavy_work():
     assert order == ["heavy", "light"]
 
 
-def test_waiting_uploads_are_bounded_in_bytes():
-    admission = Admission(Capacity(12, 64, 50))
+def test_waiting_uploads_are_bounded_in_bytes(tmp_path):
+    admission = Admission(Capacity(12, 8, 64, 50), tmp_path / "pixels")
     places = [admission.take_place(64 << 20) for _ in range(16)]
     with pytest.raises(RequestError, match="overloaded: too many bytes"):
         admission.take_place(1)
@@ -79,9 +79,10 @@ def test_waiting_uploads_are_bounded_in_bytes():
 def samples(pixels=0, finished=0, failed=0, oldest=0, pending=0, batches=0):
     return Samples(
         f'closeup_pixels_in_flight{{model="c"}} {pixels:e}\n'
-        f'closeup_oldest_request_seconds{{model="c_crops"}} {oldest}\n'
-        f'nv_inference_request_success{{model="c_cascade",version="1"}} {finished}\n'
-        f'nv_inference_request_failure{{model="c_cascade",reason="OTHER"}} {failed}\n'
+        f'closeup_oldest_request_seconds{{model="c_crops",worker="a"}} {oldest}\n'
+        f'closeup_oldest_request_seconds{{model="c_crops",worker="b"}} {oldest // 2}\n'
+        f'nv_inference_request_success{{model="c_find",version="1"}} {finished}\n'
+        f'nv_inference_request_failure{{model="c_find",reason="OTHER"}} {failed}\n'
         f'nv_inference_pending_request_count{{model="c_detector",version="1"}} {pending}\n'
         f'nv_inference_exec_count{{model="c_detector",version="1"}} {batches}\n'
         'nv_inference_pending_request_count{model="a_stranger",version="1"} 9\n'
@@ -104,8 +105,9 @@ def samples(pixels=0, finished=0, failed=0, oldest=0, pending=0, batches=0):
 )
 def test_telling_a_hang_from_hard_work(tmp_path, at, trial_seconds, first_fault):
     limits = {"stall_seconds": 15, "request_seconds": 120}
-    settings = {"name": "c", "inner_models": ["c_detector"], "classifiers": {}, "limits": limits}
-    watchdog = Watchdog(Cascade(tmp_path, settings), trial_seconds)
+    watchdog = Watchdog(
+        Watched(tmp_path, {"name": "c", "limits": limits}, SETTINGS.models), trial_seconds
+    )
     faults = ((now, watchdog.fault(at(now), now)) for now in range(300))
     found = next(((now, fault) for now, fault in faults if fault), None)
     assert (found and (found[0], found[1][: len(first_fault[1])])) == first_fault
@@ -121,7 +123,7 @@ def test_telling_a_hang_from_hard_work(tmp_path, at, trial_seconds, first_fault)
     ids=["some succeed", "one bad upload", "all fail"],
 )
 def test_failures_alone_call_for_a_trial(tmp_path, at, trials):
-    watchdog = Watchdog(Cascade(tmp_path, {"name": "c", "limits": {"stall_seconds": 15}}), 0)
+    watchdog = Watchdog(Watched(tmp_path, {"limits": {"stall_seconds": 15}}, SETTINGS.models), 0)
     assert [now for now in range(60) if watchdog.only_fails(at(now), now)][:2] == trials
 
 
@@ -129,8 +131,8 @@ def test_a_result_that_cannot_be_sent_becomes_an_error(tmp_path, monkeypatch):
     monkeypatch.setenv("CLOSEUP_RUN_FOLDER", str(tmp_path))
     request = Mock(id="a", inputs={}, timeout_seconds=0)
     request.send.side_effect = [RuntimeError("No space left on device"), None]
-    settings = Settings("c", "0", [], [], None, 0.3, {}, {}, Limits())
-    reception = Reception("c", settings, Capacity(1, 1, 1), Mock(), lambda _: lambda _: "result")
+    capacity, door = Capacity(1, 1, 1, 1), lambda _: "result"
+    reception = Reception("c", None, SETTINGS, capacity, Mock(), None, lambda _: door)
     reception.submit(request)
     reception.close()
     assert request.send.call_args.args[0].code == "shared_memory_full"
@@ -156,15 +158,19 @@ def test_what_the_front_door_sends_on_each_attempt(tmp_path, side, sent):
     """J is the JPEG, and P its pixels."""
     kinds = []
 
-    def infer(_model, inputs, _output):
-        kinds.append("P" if inputs["ENCODED"][0, 0] == ord("P") else "J")
-        raise StageError
+    def photo(file, *_):
+        kinds.append("P" if file.startswith(b"P") else "J")
+        raise ModelError
 
-    settings = Settings("c", "0", [], ["a"], None, 0.3, {}, {}, Limits())
-    admission, isolation = Admission(Capacity(12, 64, 50)), Isolation(tmp_path, "c", lambda: None)
-    services = Services(settings, infer, admission, isolation, Mock(), lambda: None)
+    admission, isolation = (
+        Admission(Capacity(12, 8, 64, 50), tmp_path / "pixels"),
+        Isolation(tmp_path, "c", lambda: None),
+    )
+    services = Services(
+        SETTINGS, Mock(photo=photo), admission, isolation, MagicMock(), lambda: None
+    )
     image = np.array(photos.encode(Image.new("L", (side, side)), "JPEG"), object)
-    call = Mock(ticket="t", request=Mock(parameters={}, inputs={"IMAGE": image}))
-    with pytest.raises(StageError):
-        FrontDoor(services, "cascade", "given_boxes")(call)
+    call = Mock(request=Mock(parameters={}, inputs={"IMAGE": image}))
+    with pytest.raises(ModelError):
+        FrontDoor(services)(call)
     assert "".join(kinds) == sent

@@ -55,7 +55,7 @@ def test_a_crop_that_breaks_the_classifier_s_batch_fails_alone(serving):
     with serving.connect() as served:
         expected, sent = served.predict(GOOD), []
         # Held back until they have queued, so that each culprit has a neighbour.
-        instances = serving.instances_of("closeup_classifier_red")
+        instances = serving.instances_of("closeup_network_red")
         for each in instances:
             each.suspend()
         before = served.metric("nv_inference_count", model="closeup_crop_red")
@@ -69,7 +69,7 @@ def test_a_crop_that_breaks_the_classifier_s_batch_fails_alone(serving):
         for each in instances:
             each.resume()
         outcomes = [each.result() for each in sent]
-        retries = served.metric("closeup_retries_total")
+        retries = served.settled("closeup_retries_total")
 
     for file, outcome in zip(files, outcomes, strict=True):
         if file is GOOD:
@@ -87,7 +87,9 @@ def test_our_own_fault_takes_one_line_of_the_log_and_shows_nothing_of_the_server
         error = served.send(GIVES_NAN, request_id="order 7").result()
         added = until(lambda: serving.server.log_path.read_text().removeprefix(before))
 
-    assert error.message() == "internal: a stage failed; the server's log has request 'order 7'"
+    assert (
+        error.message() == "internal: an inner model failed; the server's log has request 'order 7'"
+    )
     (line,) = added.splitlines()
     assert "'order 7'" in line
     assert "red returned NaN" in line
@@ -101,12 +103,12 @@ def test_a_model_that_never_returns(serving):
 def test_a_killed_model(serving):
     # Stopped first, so that the request is sure to be in its hands.
     with serving.connect() as served:
-        process = serving.process_of("closeup_dispatch_0_0")
+        process = serving.process_of("closeup_crop_red_0_0")
         process.suspend()
         request = served.send(GOOD)
         until(lambda: served.metric("closeup_pixels_in_flight"))
         process.kill()
-        assert_recovers(serving, request, "The process of closeup_dispatch died")
+        assert_recovers(serving, request, "The process of closeup_crop_red died")
 
 
 def test_sigterm_finishes_what_was_accepted_and_takes_no_more(serving):

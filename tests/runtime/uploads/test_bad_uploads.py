@@ -1,14 +1,12 @@
 """A bad upload gets INVALID_ARGUMENT with its cause, and fails alone."""
 
 import base64
-import json
 
 import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
 from closeup import InvalidRequestError
-from closeup_runtime.contract.parameters import Options
 from support import photos
 from support.checks import assert_same, at_once
 
@@ -52,28 +50,24 @@ def test_the_error_names_the_cause(paint, kind):
 
 def test_without_the_front_door_garbage_fails_its_neighbour(patient):
     """The control for the next test: these two do land in one batch, and it does fail whole."""
-    options = Options(0.3, {}, None, 9, {}).to_json()
 
     def send(file):
-        encoded = np.frombuffer(file, np.uint8)
-        return patient.infer(
-            "closeup_cascade", "RESULT", ENCODED=encoded, OPTIONS=options, TICKET="t"
-        )
+        return patient.preprocess(file, "DETECTIONS", (480, 640), model="closeup_find")
 
-    assert len(json.loads(send(GOOD)[0])["objects"]) == 1
+    assert (send(GOOD)[:, 4] > 0.3).sum() == 1
     assert [type(each) for each in at_once(send, [GOOD, GARBAGE])] == [InferenceServerException] * 2
 
 
 @pytest.mark.parametrize(("kind", "broke_the_batch"), [("cut JPEG", False), ("huffman", True)])
 def test_a_bad_neighbour_fails_alone(paint, patient, kind, broke_the_batch):
     upload, message = BAD[kind]
-    retries = patient.metric("closeup_retries_total")
+    retries = patient.settled("closeup_retries_total")
     good, bad = at_once(patient.predict, [GOOD, upload])
 
     assert_same(good, paint.predict(GOOD))
     assert (type(bad), f"{bad.code}: ") == (InvalidRequestError, message)
     # Only the good one is tried again.
-    assert patient.metric("closeup_retries_total") - retries == broke_the_batch
+    assert patient.settled("closeup_retries_total") - retries == broke_the_batch
 
 
 def test_an_array_of_pixels_is_refused_before_any_model_sees_it(paint):

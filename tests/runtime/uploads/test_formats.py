@@ -30,7 +30,13 @@ def assert_served_upright(served, file):
 
     assert (result.width, result.height) == (width, height)
     for found, (x1, y1, x2, y2) in zip(result.objects, quarters, strict=True):
-        means = cv2.resize(pixels[y1:y2, x1:x2].copy(), (32, 48)).mean(axis=(0, 1))
+        x, y = np.linspace(x1, x2, 65)[1::2] - 0.5, np.linspace(y1, y2, 97)[1::2] - 0.5
+        # From the quarter with its next pixels, since OpenCV takes no side over 32,767.
+        left, top = max(x1 - 1, 0), max(y1 - 1, 0)
+        places = np.dstack(np.meshgrid(x - left, y - top)).astype(np.float32)
+        part = pixels[top : y2 + 1, left : x2 + 1]
+        crop = cv2.remap(part, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        means = crop.mean(axis=(0, 1))
         seen = [top_class(found, "red"), top_class(found, "green")]
         assert seen == pytest.approx(means[:2], abs=2)
     return pixels
@@ -44,8 +50,7 @@ def test_every_public_sample(paint, data):
         file = path.read_bytes()
         try:
             expected = assert_served_upright(paint, file)
-            encoded = np.frombuffer(reader.for_dali(file), np.uint8)
-            decoded = paint.infer("closeup_preprocess", "IMAGE", ENCODED=encoded)
+            decoded = paint.preprocess(reader.for_dali(file).file, "FRAME")
             assert cv2.absdiff(decoded, expected).max() <= 1
         except (AssertionError, AttributeError) as error:
             return [(path.name, error)]
@@ -124,6 +129,6 @@ def test_alpha_is_dropped_and_deep_values_are_scaled(paint):
     ids=["jpeg", "png", "webp", "bmp", "trailer", "gif", "png without its end"],
 )
 def test_the_fallback_is_only_for_what_needs_it(paint, file, decodes):
-    before = paint.metric(FALLBACKS)
+    before = paint.settled(FALLBACKS)
     assert len(paint.predict(file).objects) == 2
-    assert paint.metric(FALLBACKS) - before == decodes
+    assert paint.settled(FALLBACKS) - before == decodes

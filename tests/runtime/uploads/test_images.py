@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from closeup_runtime.contract.errors import RequestError, StageError
+from closeup_runtime.contract.errors import ModelError, RequestError
 from closeup_runtime.settings import Limits
 from closeup_runtime.uploads import jpeg, wrapping
 from closeup_runtime.uploads.images import Reader
@@ -165,5 +165,5 @@ def test_running_out_of_memory_is_not_blamed_on_the_upload(monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr("PIL.ImageFile.ImageFile.load", load)
-    with pytest.raises(StageError, match="out of memory"):
+    with pytest.raises(ModelError, match="out of memory"):
         decoded(FILES["JPEG"])

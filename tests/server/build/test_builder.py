@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,7 @@ from closeup_server.errors import BuildError
 from closeup_server.files import folders
 from closeup_server.plan import cascade_plan
 from closeup_server.plan.sizing import size_for
-from support import cascades, mounts, networks
+from support import cascades, mounts, networks, stages
 from support.checks import at_once
 from support.native_rules import configs_in
 
@@ -50,8 +51,11 @@ def config_file(tmp_path):
 
 def test_the_default_build_is_the_committed_source(default):
     source = folders.MODEL_REPOSITORY
-    assert len(configs_in(source)) == 10
-    assert configs_in(default / "cpu") == configs_in(source)
+    assert len(configs_in(source)) == 8
+    configs = configs_in(default / "cpu")
+    record = json.loads(configs["closeup"].parameters.pop("models").string_value)
+    assert {each["name"] for each in record} == configs.keys()
+    assert configs == configs_in(source)
     built = contents(default / "cpu")
     for name, committed in contents(source).items():
         if name.suffix == ".json":
@@ -62,16 +66,21 @@ def test_the_default_build_is_the_committed_source(default):
 
 def test_the_gpu_build_differs_only_in_placement_and_sizes(default):
     cpu, gpu = contents(default / "cpu"), contents(default / "gpu")
-    assert cpu.keys() == gpu.keys()
+    assert {name.parts[0] for name in cpu.keys() ^ gpu.keys()} == {"closeup_to_host"}
     differing = {name.name for name in cpu if cpu[name] != gpu[name]}
     # The CPU's classifier may be in Winograd's form.
-    assert differing - {"model.onnx"} == {"config.pbtxt", "settings.json", store.MANIFEST}
+    assert differing - {"model.onnx"} == {
+        "config.pbtxt",
+        "settings.json",
+        "cascade.json",
+        store.MANIFEST,
+    }
     detector = Path("closeup_detector/1/model.onnx")
     assert cpu[detector] == gpu[detector]
 
     kinds = {"dali": "KIND_GPU", "onnxruntime": "KIND_GPU", "python": "KIND_CPU"}
-    for name, each in configs_in(default / "gpu").items():
-        twin = configs_in(default / "cpu")[name]
+    for name, twin in configs_in(default / "cpu").items():
+        each = configs_in(default / "gpu")[name]
         assert (list(each.input), list(each.output)) == (list(twin.input), list(twin.output))
         placed = [ModelInstanceGroup.Kind.Name(group.kind) for group in each.instance_group]
         assert placed == ([kinds[each.backend]] if each.backend else [])
@@ -104,7 +113,7 @@ def test_a_repository_needs_no_package_of_ours(default):
 def test_every_model_starts_with_the_cascade_s_name(tmp_path):
     built = configs_in(cascades.build(cascades.write_config(tmp_path, name="my_imagenet")))
     steps = {step.model_name for each in built.values() for step in each.ensemble_scheduling.step}
-    assert len(built) == 13
+    assert len(built) == 11
     assert all(name.startswith("my_imagenet") and each.name == name for name, each in built.items())
     assert steps < built.keys()
 
@@ -115,7 +124,7 @@ def test_a_build_is_sized_for_the_usable_cores(config_file, monkeypatch, cores, 
     out = config_file.with_name("out")
     assert run(["build", "--config", str(config_file), "--out", str(out)]) == 0
     built = configs_in(out)
-    for network in (built["closeup_detector"], built["closeup_classifier_red"]):
+    for network in (built["closeup_detector"], built["closeup_network_red"]):
         assert network.instance_group[0].count == instances
         assert network.parameters["intra_op_thread_count"].string_value == threads
     assert built["closeup_crop_red"].parameters["num_threads"].string_value == threads
@@ -138,6 +147,29 @@ def test_the_digest_follows_weights_and_settings_but_not_their_place(config_file
     (tmp_path / "red.data").write_bytes((tmp_path / "red.data").read_bytes()[::-1])
     seen.add(digest())
     assert len(seen) == 5
+
+
+def test_one_digest_is_one_graph(config_file):
+    def graphs(sizing, first_line=""):
+        config_file.write_text(f"{first_line}\n{text}")
+        built = cascades.build(config_file, sizing)
+        files = [each.read_bytes() for each in sorted(built.glob("*/1/model.onnx"))]
+        return stages.settings_of(built).build, files
+
+    text = config_file.read_text().replace('"red.onnx"', '"resnet18"\nsize = 128')
+    text = "imagenet".join(text.rsplit("levels.txt", 1))
+    usual = graphs(size_for("cpu", 1))
+    assert graphs(size_for("cpu", 64)) == usual
+    others = [graphs(size_for("gpu", 1)), graphs(size_for("cpu", 1), 'normalise_in = "dali"')]
+    assert len({digest for digest, _ in (usual, *others)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("multiplications", "speedup", "cores", "size"),
+    [(1.8e9, 1, 2, 2), (1.8e9, 4, 2, 8), (1.8e9, 1, 8, 4), (3e8, 1, 2, 13), (math.inf, 1, 2, 2)],
+)
+def test_a_cheap_classifier_gets_larger_batches(multiplications, speedup, cores, size):
+    assert size_for("cpu", cores).for_classifier(multiplications, speedup).max_batch_size == size
 
 
 def test_a_damaged_build_in_the_cache_is_made_again(config_file):

@@ -41,7 +41,7 @@ def test_the_build_quantises_and_reports_on_crops_that_it_held_out(config_file, 
     caplog.set_level(logging.INFO)
     (config_file.parent / "my photos/cut.jpg").write_bytes(photos.cut_short())
     shutil.copy(config_file.parent / "my photos/0.png", config_file.parent / "my photos/copy.png")
-    built = onnx.load(cascades.build(config_file) / "closeup_classifier_red/1/model.onnx")
+    built = onnx.load(cascades.build(config_file) / "closeup_network_red/1/model.onnx")
 
     kernels = [each for each in built.graph.initializer if len(each.dims) == 4]
     assert [each.data_type for each in kernels] == [onnx.TensorProto.INT8]
@@ -138,9 +138,9 @@ def test_bf16_on_a_cpu_without_it_builds_but_does_not_serve(tmp_path, monkeypatc
     config = ["--config", str(cascades.write_config(tmp_path, classifier_keys=BF16))]
     assert run(["build", *config, "--out", str(tmp_path / "out")]) == 0
     assert "this machine can't serve the repository" in caplog.text
-    text = (tmp_path / "out/closeup_classifier_red/config.pbtxt").read_text()
+    text = (tmp_path / "out/closeup_network_red/config.pbtxt").read_text()
     assert re.search(r'cpu_execution_accelerator {\s*name: "openvino"', text)
-    assert "max_batch_size: 4" in text
+    assert "max_batch_size: 16" in text
 
     caplog.clear()
     assert run(["predict", *config, str(photos.REAL / "coffee.png")]) == 1

@@ -34,11 +34,10 @@ def test_normalising_in_the_network_equals_normalising_in_dali(tmp_path, family,
         classified = stages.classify(repository, "red", crop)
         forms[form] = [detect(repository), classified]
 
-    assert forms["dali"][0][1]["COUNT"] == 2
+    assert len(forms["dali"][0][1]) == 2
     for (floats, expected), (pixels, outputs) in zip(*forms.values(), strict=True):
         assert (floats.dtype, pixels.dtype) == (np.float32, np.uint8)
-        for name, values in expected.items():
-            np.testing.assert_allclose(outputs[name], values, atol=2e-3 if is_fp16 else 1e-4)
+        np.testing.assert_allclose(outputs, expected, atol=2e-3 if is_fp16 else 1e-4)
 
 
 def test_padding_is_trimmed_where_the_network_allows(tmp_path):
@@ -52,14 +51,12 @@ def test_padding_is_trimmed_where_the_network_allows(tmp_path):
 
     (full, expected), (least, outputs) = results.values()
     assert (full.shape, least.shape) == ((128, 128, 3), (96, 128, 3))
-    count = expected["COUNT"].item()
-    assert count == outputs["COUNT"].item() > 10
-    for name in ("BOXES", "SCORES", "CLASS_IDS"):
-        np.testing.assert_allclose(outputs[name][0, :count], expected[name][0, :count], atol=1e-4)
+    assert len(expected) > 10
+    np.testing.assert_allclose(outputs, expected, atol=1e-4)
 
 
 def test_a_network_with_its_size_baked_in_keeps_its_padding(tmp_path):
     config_file = cascades.write_config(tmp_path)
     config_file.write_text(config_file.read_text().replace("family", 'padding = "least"\nfamily'))
     tensor, outputs = detect(cascades.build(config_file))
-    assert (tensor.shape, outputs["COUNT"].item()) == ((640, 640, 3), 2)
+    assert (tensor.shape, len(outputs)) == ((640, 640, 3), 2)

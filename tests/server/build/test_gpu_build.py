@@ -27,7 +27,8 @@ from closeup_server.graphs import fp16, resnet
 from closeup_server.networks import catalogue
 from closeup_server.networks.downloads import fetch
 from closeup_server.plan.execution import Execution
-from support import cascades, cuda_kernels, native_rules, networks
+from support import cascades, cuda_kernels, native_rules, networks, photos
+from support.checks import assert_same, at_once
 
 TENSORRT = 'precision = "fp16"\naccelerator = "tensorrt"\n'
 # How the native backend loads dali.py: in a new process, by path.
@@ -75,10 +76,12 @@ def test_every_kind_of_build_obeys_the_native_rules(tensorrt, tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("closeup_dispatch", "[300, 4]", "[301, 4]"),
-        ("closeup_network", "trt_engine_cache_enable", "trt_op_types_to_exclude"),
+        ("closeup_find", "[301, 6]", "[300, 6]"),
+        ("closeup_to_host", "KIND_CPU", "KIND_GPU"),
+        ("closeup_detector_network", "trt_engine_cache_enable", "trt_op_types_to_exclude"),
         ("closeup_crop_red", "allow_ragged_batch: true", ""),
         ("closeup_detector", "kind: KIND_GPU", ""),
+        ("closeup_crop_red", '"TENSOR"\n  }', '"CROPS"\n  }'),
     ],
 )
 def test_those_rules_catch_a_planted_fault(tensorrt, tmp_path, file, old, new):
@@ -95,10 +98,10 @@ def test_tensorrt_gets_the_network_and_cuda_the_boxes(tensorrt):
         for name, each in configs.items()
     }
     assert {name for name, each in accelerated.items() if each} == {
-        *("closeup_network", "closeup_classifier_green", "closeup_classifier_red")
+        *("closeup_detector_network", "closeup_network_green", "closeup_network_red")
     }
-    options = accelerated["closeup_network"][0].parameters
-    assert options["trt_engine_cache_path"].startswith("/e/closeup_network-")
+    options = accelerated["closeup_detector_network"][0].parameters
+    assert options["trt_engine_cache_path"].startswith("/e/closeup_detector_network-")
     assert (options["precision_mode"], options["trt_profile_min_shapes"]) == (
         "FP16",
         "TENSOR:1x3x640x640",
@@ -106,7 +109,9 @@ def test_tensorrt_gets_the_network_and_cuda_the_boxes(tensorrt):
     assert configs["closeup_preprocess"].instance_group[0].gpus == [0, 2]
     assert {x.batch_size for x in configs["closeup_detector"].model_warmup} == {1, 2, 4, 8, 16}
 
-    config = json_format.MessageToDict(configs["closeup_network"], preserving_proto_field_name=True)
+    config = json_format.MessageToDict(
+        configs["closeup_detector_network"], preserving_proto_field_name=True
+    )
     embedded = providers.for_model(config, gpu=2)
     assert list(embedded) == ["tensorrt", "cuda"]
     assert (embedded["tensorrt"]["trt_fp16_enable"], embedded["cuda"]["device_id"]) == ("True", "2")
@@ -124,7 +129,7 @@ def test_the_detector_in_two_parts_equals_the_whole(tmp_path):
         outputs(last.model, *outputs(first.model, tensor)), expected, strict=True
     ):
         np.testing.assert_array_equal(ours, theirs)
-    assert expected[3].all()
+    assert expected[0][:, 0, 4].all()
 
 
 def test_the_pipelines_serialise_as_the_native_backend_does_it(tensorrt, tmp_path):
@@ -138,13 +143,44 @@ def test_the_pipelines_serialise_as_the_native_backend_does_it(tensorrt, tmp_pat
     assert [b"\x03gpu" in each for each in crops] + [b"\x05mixed" in preprocess] == [True] * 3
 
 
+def test_a_stage_takes_its_frame_on_the_gpu(tensorrt):
+    for name in ("green", "red"):
+        graph = dali.serialize(tensorrt / f"closeup_crop_{name}/1/dali.py")
+        assert dali_graph.devices(graph)["FRAME"] == "gpu"
+        assert b"WarpAffine" in graph
+
+
+def test_the_way_of_a_gpu_build_runs_on_the_cpu(tmp_path, paint):
+    """Its ensembles and its front door, which here takes every frame for one on a GPU."""
+    config_file = cascades.write_config(tmp_path)
+    assert build(config_file) == 0
+    repository = config_file.with_name("gpu")
+    edits = {
+        "*/config.pbtxt": ("KIND_GPU", "KIND_CPU"),
+        "*/1/settings.json": ('"gpu"', '"cpu"'),
+        "*/1/closeup_runtime/triton.py": ("tensor.is_cpu()", 'tensor.name() != "FRAME"'),
+        "*/1/closeup_runtime/frame_store.py": ("CLOSEUP_FRAME_STORE", "UNUSED"),
+    }
+    for pattern, (old, new) in edits.items():
+        paths = [each for each in repository.glob(pattern) if old in each.read_text()]
+        assert paths, pattern
+        for path in paths:
+            path.write_text(path.read_text().replace(old, new))
+
+    files = [photos.crowd(70)[0], photos.painted((640, 480), red=(9, 9, 99, 99))]
+    with cascades.serve(repository) as served:
+        for file, result in zip(files, at_once(served.predict, files), strict=True):
+            assert_same(result, paint.predict(file))
+        assert served.counts("to_host")[0] >= 2
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("return image,", "return image.cpu(),"),
-        ("        image,\n", "        fn.copy(image.cpu()).gpu(),\n"),
-        ("fn.peek_image_shape(encoded)", "fn.decoders.image(encoded, device='mixed').shape()"),
-        ("size=fn.cast(size,", "size=fn.cast(fn.copy(size.gpu()).cpu(),"),
+        ("return frame,", "return frame.cpu(),"),
+        ("padded(scaled(frame,", "padded(scaled(fn.copy(frame.cpu()).gpu(),"),
+        ("fn.cast(placement[1],", "fn.cast(frame.shape()[:2],"),
+        ("output_size=placement[2]", "output_size=fn.copy(placement[2].gpu()).cpu()"),
     ],
     ids=["an output", "an input", "a shape", "a named argument"],
 )
@@ -198,8 +234,10 @@ def test_yolox_in_fp16_finds_the_same_objects_and_decodes_in_fp32(data, yolox_fi
         for x in ("fp32", "fp16")
     )
     tensor = batch_of(data, 416, 7)
-    boxes, scores, class_ids, *_ = outputs(exact.model, tensor)
-    half_boxes, half_scores, half_ids, *_ = outputs(half.model, tensor)
+    (boxes, scores, class_ids), (half_boxes, half_scores, half_ids) = (
+        (rows[..., :4], rows[..., 4], rows[..., 5])
+        for (rows,) in (outputs(each.model, tensor) for each in (exact, half))
+    )
 
     sure = scores > 0.4
     assert sure.sum() >= 8
@@ -253,10 +291,10 @@ def test_a_setting_for_another_server(tmp_path, caplog, verb, keys, message):
 def test_an_unusable_device_or_provider_is_never_a_run_on_the_cpu(tensorrt, caplog):
     assert run(["predict", __file__, "--device=gpu"]) == 1
     assert "Leave out --device gpu" in caplog.text
-    model = tensorrt / "closeup_classifier_red/1/model.onnx"
+    model = tensorrt / "closeup_network_red/1/model.onnx"
     with pytest.raises(RuntimeError, match="CUDAExecutionProvider can't start"):
         OnnxRuntimeSession(model, 1, {"cuda": {}})
-    assert list(OnnxRuntimeSession(model, 1, {"cpu": {}}).outputs) == ["SCORES"]
+    assert list(OnnxRuntimeSession(model, 1, {"cpu": {}}).outputs) == ["OUTPUT"]
 
 
 @pytest.mark.parametrize(

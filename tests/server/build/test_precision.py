@@ -40,7 +40,7 @@ def config_file(data, yolox_file, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def served(config_file, _untuned):
+def served(config_file, _one_core):
     with pytest.MonkeyPatch.context() as patch:
         # Both INT8 classifiers would calibrate to the same file.
         patch.setattr(calibration, "to_int8", once(calibration.to_int8))

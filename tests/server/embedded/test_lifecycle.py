@@ -54,10 +54,10 @@ def test_every_stage_is_warm_and_no_module_of_the_user_s_is_imported(
     monkeypatch.setattr(launch, "command", lambda *args: [*plain(*args), "--log-verbose=1"])
     with cascades.serve(paint_repository) as served:
         log = served.server.log_path.read_text()
-        for model in ("cascade", "given_boxes", "crops", "classify_green", "classify_red"):
+        for model in ("find", "crops", "stage_green", "stage_red"):
             assert served.counts(model)[0] >= 1
     warmed = set(re.findall(r"instance closeup_(\w+?)(?:_\d+)* is running warmup", log))
-    per_classifier = {f"{role}_{x}" for role in ("crop", "classifier") for x in ("green", "red")}
+    per_classifier = {f"{role}_{x}" for role in ("crop", "network") for x in ("green", "red")}
     assert warmed == {"preprocess", "detector", *per_classifier}
 
 
@@ -86,7 +86,7 @@ def test_a_port_that_is_taken_while_the_models_load(paint_repository, tmp_path, 
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        ("closeup_classifier_red/1/model.onnx", None, "junk", "Protobuf parsing failed"),
+        ("closeup_network_red/1/model.onnx", None, "junk", "Protobuf parsing failed"),
         (
             "closeup/1/closeup_runtime/uploads/images.py",
             "import pi_heif",
@@ -94,7 +94,7 @@ def test_a_port_that_is_taken_while_the_models_load(paint_repository, tmp_path, 
             r"gone.*requirem",
         ),
         # The native backends' rules.
-        ("closeup_detector/config.pbtxt", "[300, 4]", "[-1, 4]", r"BOXES is .*-1, -1, 4.*300, 4"),
+        ("closeup_detector/config.pbtxt", "[301, 6]", "[-1, 6]", r"OUTPUT is .*-1, -1, 6.*301, 6"),
         ("closeup_crop_red/1/dali.py", "@autoserialize\n", "", "one autoserialize function"),
         ("closeup_crop_red/1/settings.json", "48", "47", r"TENSOR is .*48.*47"),
     ],

@@ -10,18 +10,21 @@ from support.reference import suppress
 
 
 def run_nms(rows, iou=0.45):
-    """`rows` is [batch, count, 4 + classes]; it travels as the graph's image."""
+    """`rows` is [batch, count, 4 + classes]; it travels as the graph's image.
+
+    For each image, the rows of its objects, and its cutoff.
+    """
     _, count, fields = rows.shape
     graph = Graph((count, fields))
     table = graph.op("Gather", graph.input, 0, axis=1)
     found = nms.Candidates(count, graph.columns(table, 0, 4), graph.columns(table, 4, fields))
-    nms.add_outputs(graph, found, fields - 4, (640, 640), iou, 300)
+    nms.add_output(graph, found, fields - 4, (640, 640), iou, 300)
     session = onnxruntime.InferenceSession(
         graph.model.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     tensor = np.stack([rows] * 3, axis=1).astype(np.float32)
-    names = [each.name for each in session.get_outputs()]
-    return dict(zip(names, session.run(None, {graph.input: tensor}), strict=True))
+    (rows,) = session.run(None, {graph.input: tensor})
+    return [(image[:-1][image[:-1, 4] > 0], image[-1, 4]) for image in rows]
 
 
 @pytest.mark.parametrize("classes", [1, 3, 80, 1203])
@@ -49,30 +52,26 @@ def test_each_image_of_a_batch_equals_the_plain_loop(classes, count):
             if row[4:].max() > 0.01
         ]
         expected = suppress(candidates, 0.45)
-        kept = len(expected)
-        assert (outputs["COUNT"][index, 0], outputs["CUTOFF"][index, 0]) == (kept, 0)
-        assert outputs["BOXES"][index, :kept].tolist() == [box for box, _, _ in expected]
-        assert outputs["SCORES"][index, :kept].tolist() == [score for _, score, _ in expected]
-        assert outputs["CLASS_IDS"][index, :kept].tolist() == [each for _, _, each in expected]
+        found, cutoff = outputs[index]
+        assert (found.tolist(), cutoff) == ([[*box, *others] for box, *others in expected], 0)
 
 
 def test_one_box_in_two_classes_is_two_objects():
     rows = np.array(
         [[[50, 50, 20, 20, 0.9, 0], [50, 50, 20, 20, 0, 0.8], [51, 50, 20, 20, 0.7, 0]]]
     )
-    outputs = run_nms(rows)
-    assert outputs["COUNT"].item() == 2
-    assert outputs["CLASS_IDS"][0, :2].tolist() == [0, 1]
+    ((found, _),) = run_nms(rows)
+    assert found[:, 5].tolist() == [0, 1]
 
 
 def test_the_cutoff_is_the_best_score_without_a_slot():
     rows = np.array([[[n % 20 * 30, n // 20 * 30, 9, 9, 0.9 - n / 1000] for n in range(400)]])
-    outputs = run_nms(rows)
-    assert (outputs["COUNT"].item(), outputs["CUTOFF"].item()) == (300, pytest.approx(0.6))
+    ((found, cutoff),) = run_nms(rows)
+    assert (len(found), cutoff) == (300, pytest.approx(0.6))
 
 
 def test_the_cutoff_tells_of_candidates_that_nms_never_saw():
     rows = np.array([[[50, 50, 20, 20, 0.9]] * nms.MAX_CANDIDATES + [[400, 400, 20, 20, 0.8]]])
-    outputs = run_nms(rows)
-    assert outputs["COUNT"].item() == 1
-    assert outputs["CUTOFF"].item() >= 0.8
+    ((found, cutoff),) = run_nms(rows)
+    assert len(found) == 1
+    assert cutoff >= 0.8

@@ -1,15 +1,14 @@
 """Convolutions in Winograd's form against ONNX Runtime's own."""
 
-import itertools
-
 import numpy as np
 import onnxruntime
 import pytest
 
-from closeup_server.build import tuning
-from closeup_server.graphs import winograd
+from closeup_server.build import forms
+from closeup_server.graphs import resnet, winograd, work
 from closeup_server.graphs.graph import Graph
-from closeup_server.plan.sizing import Stage
+from closeup_server.networks import catalogue
+from closeup_server.networks.downloads import fetch
 
 
 def two_layers(size_hw, channels=64, kernel=3, bias=True, **attributes):
@@ -57,18 +56,27 @@ def test_other_convolutions_are_left_alone(change):
     assert winograd.rewrite(two_layers(**{"size_hw": (28, 28), **change})) is None
 
 
-@pytest.mark.parametrize(("seconds", "convolutions"), [(0.8, 1), (1.0, 2)])
-def test_the_form_that_was_timed_faster_is_chosen(monkeypatch, seconds, convolutions):
-    # The rewritten form is timed first in each turn.
-    clock = itertools.cycle([seconds, 1.0])
-    monkeypatch.setattr(tuning._Trial, "seconds", lambda _: next(clock))
-    chosen = tuning.fastest(two_layers((28, 28)), Stage(2, 1, 1))
-    assert [node.op_type for node in chosen.model.graph.node].count("Conv") == convolutions
+def test_the_form_is_chosen_by_the_share_of_the_work_that_it_saves():
+    network = two_layers((28, 28))
+    assert work.of_network(network.model) == 28 * 28 * 64 * (3 + 9 * 72)
+    assert forms.fastest(network) is not network
+
+    random, graph = np.random.default_rng(0), Graph((28, 28))
+    x = graph.op("Conv", graph.image, random.normal(size=(64, 3, 15, 15)), pads=[7] * 4)
+    x = graph.op("Conv", graph.op("Relu", x), random.normal(size=(64, 64, 3, 3)), pads=[1] * 4)
+    mostly_other_work = graph.as_network(graph.op("Flatten", x), ("values",))
+    assert winograd.rewrite(mostly_other_work)
+    assert forms.fastest(mostly_other_work) is mostly_other_work
+
+
+def test_resnet_s_work_is_the_published_figure():
+    network = resnet.build(fetch(catalogue.CLASSIFIERS["resnet18"].weights))
+    assert work.of_network(network.model) == pytest.approx(1.814e9, rel=1e-3)
 
 
 def test_a_form_with_other_results_is_never_chosen(monkeypatch):
     network, graph = two_layers((28, 28)), Graph((28, 28))
     zeros = graph.op("Mul", graph.op("ReduceMean", graph.op("Flatten", graph.image), axes=[1]), 0.0)
     quick_and_wrong = graph.as_network(zeros, (1,))
-    monkeypatch.setattr(winograd, "rewrite", lambda _: quick_and_wrong)
-    assert tuning.fastest(network, Stage(2, 1, 1)) is network
+    monkeypatch.setattr(winograd, "rewrite", lambda *_: quick_and_wrong)
+    assert forms.fastest(network) is network

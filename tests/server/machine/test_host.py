@@ -48,8 +48,9 @@ def test_each_network_can_fill_the_cores_and_still_batches(cores):
     sizing = size_for("cpu", cores)
     for stage in (sizing.detector, sizing.classifier):
         assert cores <= stage.instances * stage.threads < cores + stage.threads
-        assert 1 < stage.max_batch_size <= sizing.crops_in_flight
-    assert max(sizing.requests_in_flight, sizing.crops_in_flight) <= 24
+        assert stage.max_batch_size > 1
+    assert sizing.requests_in_flight + sizing.calls_in_flight <= 24
+    assert sizing.doors * sizing.calls_in_flight >= min(2 * sizing.classifier.instances, cores)
 
 
 @pytest.mark.parametrize(

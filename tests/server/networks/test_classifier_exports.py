@@ -36,9 +36,9 @@ def classify(path, keys, crop=ORANGE):
     config_file = configure(path, keys)
     tensor, outputs = stages.classify(cascades.build(config_file), "x", crop)
     plain = PlainClassifier(cascades.plan_of(config_file).classifiers["x"])
-    np.testing.assert_allclose(plain.values(tensor), outputs["SCORES"][0], atol=1e-4)
-    assert np.abs(plain.resize(crop) - tensor.astype(float)).mean() < 1
-    return tensor, outputs["SCORES"][0]
+    np.testing.assert_allclose(plain.values(tensor), outputs, atol=1e-4)
+    assert np.abs(plain.resize(crop, (0, 0, *crop.shape[1::-1])) - tensor.astype(float)).mean() < 1
+    return tensor, outputs
 
 
 @pytest.mark.parametrize(
@@ -154,8 +154,8 @@ def test_what_a_file_leaves_unsaid_is_pointed_out(path, caplog):
 def test_the_catalogue_s_resnet_gives_features(path):
     config_file = configure(path, 'output = "features"\nsize = 64', "resnet18")
     _, outputs = stages.classify(cascades.build(config_file), "x", ORANGE)
-    assert outputs["SCORES"].shape == (1, 512)
-    assert outputs["SCORES"].min() >= 0 < outputs["SCORES"].max()
+    assert outputs.shape == (512,)
+    assert outputs.min() >= 0 < outputs.max()
 
 
 def test_without_the_timm_extra(path, monkeypatch):

@@ -11,7 +11,6 @@ from onnxruntime.transformers import float16
 
 from closeup import CloseupError
 from closeup_cli.check.plain_networks import PlainDetector
-from closeup_runtime.cascade import boxes
 from support import cascades, networks, photos, stages
 
 NAMES = dict(enumerate(networks.PAINT_LABELS))
@@ -31,16 +30,14 @@ def configure(path, keys=""):
 
 def assert_finds_the_paint(config_file, expected=((RED, 0.9), (BLUE, 0.7))):
     """Both the served graph and `closeup check`'s plain loop."""
-    tensor, outputs = stages.detect(cascades.build(config_file), PHOTO)
-    count = outputs["COUNT"].item()
-    xyxy = boxes.to_photo(outputs["BOXES"][0, :count], outputs["PLACEMENT"], 480, 800)
+    tensor, rows = stages.detect(cascades.build(config_file), PHOTO)
     plain = PlainDetector(cascades.plan_of(config_file).detector).detect(tensor, (480, 800))
-    served = list(zip(xyxy.tolist(), outputs["SCORES"][0], strict=False))
+    served = [(row[:4], row[4]) for row in rows.tolist()]
     for found in (served, [(each.box, each.score) for each in plain]):
         assert found == [
             (pytest.approx(box, abs=1), pytest.approx(score, abs=2e-3)) for box, score in expected
         ]
-    assert outputs["CLASS_IDS"][0, :count].tolist() == [0, 2][:count]
+    assert rows[:, 5].tolist() == [0, 2][: len(rows)]
 
 
 @pytest.mark.parametrize("layout", networks.LAYOUTS)
@@ -86,8 +83,8 @@ def test_fp16_with_unsorted_nodes(path):
     onnx.save(model, path)
 
     _, outputs = stages.detect(cascades.build(configure(path, keys)), PHOTO)
-    assert expected["COUNT"] > 10
-    np.testing.assert_allclose(outputs["SCORES"], expected["SCORES"], atol=2e-3)
+    assert len(expected) > 10
+    np.testing.assert_allclose(outputs[:, 4], expected[:, 4], atol=2e-3)
 
 
 def test_a_detector_that_takes_bytes_gets_them_unscaled(path):
@@ -197,12 +194,13 @@ def test_an_early_yolov5_s_raw_maps_are_ignored(path):
 
 
 def test_finished_boxes_get_no_second_nms_and_their_labels_are_counted(path):
-    rows = np.array([[[0, 0, 50, 50, 0.8, 2], [1, 0, 50, 50, 0.9, 2], [0, 0, 9, 9, 0.4, 0]]])
+    rows = np.array([[[0, 0, 50, 50, 0.8, 2], [1, 0, 50, 50, 0.9, 2], [0, 30, 9, 39, 0.4, 0]]])
     constant_outputs(path, rows)
-    _, outputs = stages.detect(cascades.build(configure(path, "labels = ['a', 'b', 'c']")), PHOTO)
-    assert outputs["SCORES"][0, :4] == pytest.approx([0.9, 0.8, 0.4, 0])
+    repository = cascades.build(configure(path, "labels = ['a', 'b', 'c']"))
+    tensor, outputs = stages.detect(repository, PHOTO)
+    assert outputs[:, 4] == pytest.approx([0.9, 0.8, 0.4])
     # Every row is taken, so the network may have had more.
-    assert outputs["CUTOFF"].item() == pytest.approx(0.4)
+    assert stages.cutoff(repository, tensor) == pytest.approx(0.4)
     with pytest.raises(CloseupError, match=r"has 3 classes or more, but detector\.labels gives 2"):
         cascades.plan_of(configure(path, "labels = ['a', 'b']"))
 

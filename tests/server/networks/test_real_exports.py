@@ -25,7 +25,7 @@ def models(yolox_file):
     return find
 
 
-pytestmark = pytest.mark.usefixtures("_untuned")
+pytestmark = pytest.mark.usefixtures("_one_core")
 
 
 def serve(config_file):

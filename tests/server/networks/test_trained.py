@@ -49,7 +49,7 @@ def test_sixteen_clients_share_batches_and_get_their_solo_results(data, default)
     files = list(by_size.values())[:16]
     alone = [default.predict(file) for file in files]
 
-    stages = ["preprocess", "detector", "crop_imagenet", "classifier_imagenet"]
+    stages = ["preprocess", "detector", "crop_imagenet", "network_imagenet"]
     before = {stage: default.counts(stage) for stage in stages}
     for _ in range(2):
         for result, expected in zip(at_once(default.predict, files), alone, strict=True):
@@ -71,7 +71,7 @@ def test_the_same_crop_gets_the_unedited_network_s_top_class(data, default):
         crop = cv2.resize(cv2.imread(str(path))[..., ::-1], (224, 224))
         normalised = (crop / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
         (logits,) = session.run(None, {"TENSOR": normalised.transpose(2, 0, 1)[None].astype("f")})
-        scores = default.infer("closeup_classify_imagenet", "SCORES", CROP=crop)
+        scores = default.sample("closeup_stage_imagenet", "OUTPUT", crop, (224, 224))
         assert scores.argmax() == logits.argmax()
         np.testing.assert_allclose(scores, np.exp(logits[0]) / np.exp(logits).sum(), atol=1e-4)
 
@@ -101,7 +101,7 @@ def test_the_served_detector_is_as_accurate_as_a_plain_loop(data, plain_map, tmp
     assert ours == pytest.approx(plain_map, abs=0.5)
 
 
-@pytest.mark.usefixtures("_yolox_unreachable", "_untuned")
+@pytest.mark.usefixtures("_yolox_unreachable", "_one_core")
 def test_without_yolox_the_fallback_is_announced_and_right(capsys, caplog):
     names = ["chelsea.png", "coffee.png"]
     assert run(["predict", "--json", *(str(photos.REAL / name) for name in names)]) == 0

@@ -35,8 +35,8 @@ class BatchModel(ABC):
         self._is_warm = True
         return responses
 
-    def integer_parameter(self, key: str, default: int) -> int:
-        return int(self.config["parameters"].get(key, {}).get("string_value", default))
+    def parameter(self, key: str) -> str:
+        return str(self.config["parameters"].get(key, {}).get("string_value", ""))
 
     @abstractmethod
     def load(self, version_folder: Path) -> None: ...

@@ -18,7 +18,7 @@ class TritonPythonModel(BatchModel):
     def load(self, version_folder: Path) -> None:
         config = self.config
         path = version_folder / (config["default_model_filename"] or "model.onnx")
-        threads = self.integer_parameter("intra_op_thread_count", 0)
+        threads = int(self.parameter("intra_op_thread_count") or 0)
         self.session = open_session(path, threads, config, self.gpu)
         self.inputs = {each["name"]: BatchBuffer() for each in config["input"]}
         self.outputs = [each["name"] for each in config["output"]]

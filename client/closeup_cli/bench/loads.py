@@ -1,0 +1,88 @@
+"""The DALI and ONNX models, and what Triton's statistics say of each during a measurement."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from closeup_cli.inner_models import InnerModels
+from closeup_runtime.models import Role
+from closeup_runtime.tensors import Array
+
+# In the order that a photo passes them.
+_FOR_A_PHOTO = (Role.PREPROCESS, Role.DETECTOR_NETWORK, Role.DETECTOR)
+_FOR_A_CROP = (Role.CROP, Role.NETWORK)
+
+
+@dataclass(frozen=True)
+class Measured:
+    model: str
+    role: Role
+    instances: int
+    on_gpu: bool
+    precision: str
+    accelerator: str | None
+
+
+@dataclass(frozen=True)
+class Load:
+    model: str
+    requests_per_photo: float
+    queue_ms: float  # For a request.
+    compute_ms: float  # For a batch.
+    mean_batch_size: float
+    busy: float  # The share of its instances' time.
+
+
+class Meter:
+    def __init__(self, inner: InnerModels) -> None:
+        self._inner = inner
+        self.models = [
+            _measured(each.name, each.role, inner.config(each.name))
+            for roles in (_FOR_A_PHOTO, _FOR_A_CROP)
+            for each in inner.models
+            if each.role in roles
+        ]
+
+    def counters(self) -> Array:
+        """For each model: requests, rows, batches, and nanoseconds of queueing and of computing."""
+        statistics = self._inner.statistics()
+        return np.array([_counters(statistics[each.model]) for each in self.models], float)
+
+    def loads(self, increase: Array, photos_per_second: float) -> list[Load]:
+        """From the increase of `counters` over a measurement."""
+        photos = increase[0, 0]
+        return [
+            Load(
+                model=each.model,
+                requests_per_photo=requests / photos,
+                queue_ms=queue_ns / 1e6 / max(requests, 1),
+                compute_ms=compute_ns / 1e6 / max(batches, 1),
+                mean_batch_size=rows / max(batches, 1),
+                busy=min(compute_ns / 1e9 / photos * photos_per_second / each.instances, 1.0),
+            )
+            for each, (requests, rows, batches, queue_ns, compute_ns) in zip(
+                self.models, increase, strict=True
+            )
+        ]
+
+
+def _measured(model: str, role: Role, config: Any) -> Measured:
+    groups = config.instance_group
+    accelerators = config.optimization.execution_accelerators.cpu_execution_accelerator
+    return Measured(
+        model=model,
+        role=role,
+        instances=sum(group.count * max(len(group.gpus), 1) for group in groups),
+        on_gpu=any(group.kind == group.KIND_GPU for group in groups),
+        precision=config.parameters["precision"].string_value or "fp32",
+        accelerator=next((each.name for each in accelerators), None),
+    )
+
+
+def _counters(model: Any) -> tuple[int, ...]:
+    # The model's own totals count a batch's time once for every request in it.
+    phases = ((x.compute_input, x.compute_infer, x.compute_output) for x in model.batch_stats)
+    compute_ns = sum(phase.ns for batch in phases for phase in batch)
+    queue = model.inference_stats.queue
+    return queue.count, model.inference_count, model.execution_count, queue.ns, compute_ns

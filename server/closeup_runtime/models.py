@@ -1,0 +1,94 @@
+"""The record of a cascade's Triton models. The planner writes it, and everyone else reads it."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+
+class Role(StrEnum):
+    """Each but the front door's is also the middle of its model's name."""
+
+    FRONT_DOOR = "front_door"
+    CROPS_DOOR = "crops"
+    FIND = "find"  # The ensemble of the next four.
+    PREPROCESS = "preprocess"
+    DETECTOR_NETWORK = "detector_network"  # Apart from the detector only for TensorRT.
+    DETECTOR = "detector"
+    TO_HOST = "to_host"  # Only on a GPU.
+    STAGE = "stage"  # The ensemble of the next two.
+    CROP = "crop"
+    NETWORK = "network"
+    DISPATCH = "dispatch"  # Only in a repository of the first release.
+
+
+PUBLIC = (Role.FRONT_DOOR, Role.CROPS_DOOR)
+ENSEMBLES = (Role.FIND, Role.STAGE)
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    role: Role
+    stage: str = ""  # The name of the stage that it belongs to.
+
+
+@dataclass(frozen=True)
+class Models:
+    """Each stands after those that it calls, so this is also the order to load them in."""
+
+    every: tuple[Model, ...]
+
+    def __iter__(self) -> Iterator[Model]:
+        return iter(self.every)
+
+    def name(self, role: Role, stage: str = "") -> str:
+        return next(each.name for each in self if (each.role, each.stage) == (role, stage))
+
+    def names(self, *roles: Role) -> list[str]:
+        return [each.name for each in self if each.role in roles]
+
+    @property
+    def inner(self) -> list[str]:
+        return [each.name for each in self if each.role not in PUBLIC]
+
+    def to_json(self) -> list[dict[str, str]]:
+        return list(map(asdict, self))
+
+    @classmethod
+    def from_json(cls, rows: Iterable[Mapping[str, str]]) -> Self:
+        return cls(tuple(Model(row["name"], Role(row["role"]), row["stage"]) for row in rows))
+
+    @classmethod
+    def in_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """From the cascade.json of any release."""
+        if "models" in settings:
+            return cls.from_json(settings["models"])
+        crops = [f"{settings['name']}_crops"] if settings["classifiers"] else []
+        return cls.of_first_release(settings["name"], [*settings["inner_models"], *crops])
+
+    @classmethod
+    def of_first_release(cls, cascade: str, present: Collection[str]) -> Self:
+        """Its repositories have no record, so the names that are `present` must tell."""
+        prefix = f"{cascade}_classify_"
+        classifiers = [x.removeprefix(prefix) for x in sorted(present) if x.startswith(prefix)]
+        of_a_stage = {"crop": Role.CROP, "classifier": Role.NETWORK, "classify": Role.STAGE}
+        of_the_cascade = {
+            "preprocess": Role.PREPROCESS,
+            "network": Role.DETECTOR_NETWORK,
+            "detector": Role.DETECTOR,
+            "dispatch": Role.DISPATCH,
+            "cascade": Role.FIND,
+            "given_boxes": Role.FIND,
+            "crops": Role.CROPS_DOOR,
+        }
+        stages = (
+            Model(f"{cascade}_{word}_{stage}", role, stage)
+            for stage in classifiers
+            if all(f"{cascade}_{word}_{stage}" in present for word in of_a_stage)
+            for word, role in of_a_stage.items()
+        )
+        others = (Model(f"{cascade}_{word}", role) for word, role in of_the_cascade.items())
+        return cls(
+            (*stages, *(x for x in others if x.name in present), Model(cascade, Role.FRONT_DOOR))
+        )
