@@ -10,7 +10,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks import accuracy, cascades, comparison, lineup, memory, overhead, report, workloads
+from benchmarks import (
+    accuracy,
+    baseline,
+    cascades,
+    comparison,
+    lineup,
+    memory,
+    overhead,
+    report,
+    workloads,
+)
 from benchmarks.ceiling import Ceiling
 from benchmarks.peers.plain import Loop
 from benchmarks.workloads import Workload
@@ -28,6 +38,8 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="a folder of JPEG files; INT8 calibrates on it")
     parser.add_argument("--labelled", type=Path, help="JPEG files named IMAGENET-CLASS_*.jpg")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--baseline", type=Path, help="the `closeup` command of another version")
+    parser.add_argument("--precisions", nargs="+", help='such as FP32 "OpenVINO INT8"; default all')
     parser.add_argument("--passes", type=int, default=2, help="times through each workload")
     parser.add_argument("--requests", type=int, default=5000, help="for the memory part")
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks"))
@@ -62,13 +74,21 @@ def _measure(
     args: argparse.Namespace, photos: list[bytes], scratch: Path
 ) -> Iterator[tuple[str, Any]]:
     if "overhead" in args.only:
-        yield "overhead", overhead.measure(photos, scratch / "near_free", 3 * args.passes)
+        yield (
+            "overhead",
+            overhead.measure(photos, scratch / "near_free", 5 * args.passes, args.baseline),
+        )
     if set(_WITH_PEERS) & set(args.only):
         with ExitStack() as stack:
             yield from _beside_peers(args, photos, scratch, stack)
     if "memory" in args.only:
         repository = _build(cascades.FP32, scratch / "memory")
-        yield "memory", memory.measure(repository, photos, args.requests)
+        servers = {"Closeup": cascades.serving(repository)}
+        if args.baseline:
+            servers[baseline.NAME] = baseline.serving(
+                args.baseline, scratch / "memory/closeup.toml"
+            )
+        yield "memory", {x: memory.measure(y, photos, args.requests) for x, y in servers.items()}
 
 
 def _beside_peers(
@@ -80,8 +100,9 @@ def _beside_peers(
     repositories = {
         name: _build(text, scratch / name.replace(" ", "_"))
         for name, text in cascades.settings(args.photos).items()
+        if name in (args.precisions or [name])
     }
-    started = lineup.start(stack, files, repositories, ordinary)
+    started = lineup.start(stack, files, repositories, ordinary, args.baseline)
     yield "litserve", asdict(started.litserve)
 
     # Each workload, and the photos in one of its turns: a few seconds' worth.
@@ -101,7 +122,11 @@ def _beside_peers(
     if "latency" in args.only:
         yield "latency", comparison.latency(fewer, ordinary, ordinary.rounds(3, 1))
     if "accuracy" in args.only and args.labelled:
-        ours = {x: each for x, each in fewer.items() if x.startswith(("Closeup", lineup.PLAIN))}
+        ours = {
+            x: each
+            for x, each in fewer.items()
+            if x.startswith(("Closeup", baseline.NAME, lineup.PLAIN))
+        }
         yield "accuracy", accuracy.measure(ours, args.labelled)
 
 

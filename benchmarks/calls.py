@@ -40,9 +40,7 @@ def connect(running: Running) -> Any:
         ("grpc.enable_http_proxy", 0),
         ("grpc.max_reconnect_backoff_ms", 1000),
     ]
-    return InferenceServerClient(
-        running.server.grpc_url.removeprefix("grpc://"), channel_args=options
-    )
+    return InferenceServerClient(running.client.url.removeprefix("grpc://"), channel_args=options)
 
 
 def tensor(file: bytes) -> Any:

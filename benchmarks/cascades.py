@@ -52,16 +52,18 @@ def classifier_file(repository: Path) -> Path:
 @dataclass(frozen=True)
 class Running:
     client: Client
-    server: EmbeddedServer
+    guardian: int  # The process above all others.
+    log: Path
+    http_url: str
 
     @property
     def processes(self) -> list[psutil.Process]:
-        guardian = psutil.Process(self.server.pid)
+        guardian = psutil.Process(self.guardian)
         return [guardian, *guardian.children(recursive=True)]
 
     def gigabytes(self) -> tuple[float, float]:
         """Of all memory, as PSS, in which a shared page counts once; and of that, in /dev/shm."""
-        regions = Path("/dev/shm").glob(f"{self.server.log_path.parent.name}_*")
+        regions = Path("/dev/shm").glob(f"{self.log.parent.name}_*")
         shared = sum(path.stat().st_blocks * 512 for path in regions)
         # PSS misses the pages of a region that are allocated, but not mapped at the moment.
         private = sum(_private_bytes(each.pid) for each in self.processes)
@@ -85,4 +87,4 @@ def serving(repository: Path) -> Iterator[Running]:
         EmbeddedServer(repository, "closeup") as server,
         Client(server.grpc_url, timeout=600) as client,
     ):
-        yield Running(client, server)
+        yield Running(client, server.pid, server.log_path, server.http_url)

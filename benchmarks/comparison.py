@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import agreement, turns
+from benchmarks import agreement, baseline, turns
 from benchmarks.ceiling import Ceiling
-from benchmarks.lineup import LITSERVE, PLAIN
+from benchmarks.lineup import LITSERVE, PLAIN, with_our_file
 from benchmarks.turns import Predict, Turn
 from benchmarks.workloads import Workload
 
@@ -32,6 +32,16 @@ def throughput(
             "of_ceiling": _ratio(at_ceiling(own), seconds),
             "of_litserve": _ratio([turn.seconds for turn in taken[LITSERVE]], seconds),
             **_agreement(name, workload, rounds, own),
+        }
+        precision = name.removeprefix("Closeup ")
+        twins = {
+            "of_same_file": with_our_file(precision),
+            "of_baseline": f"{baseline.NAME} {precision}",
+        }
+        rows[name] |= {
+            key: _ratio([turn.seconds for turn in taken[twin]], seconds)
+            for key, twin in twins.items()
+            if twin in taken
         }
     return {
         "rounds": len(rounds),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 
-from benchmarks import cascades, turns
+from benchmarks import baseline, cascades, turns
 from benchmarks.peers import client_side, lit_serve, loops
 from benchmarks.peers.plain import Files
 from benchmarks.turns import Predict
@@ -16,6 +16,7 @@ from closeup_server.machine.cores import usable_cores
 
 PLAIN = "Plain loop, default threads"
 LITSERVE = "LitServe"
+_BESIDE_THE_BASELINE = ("FP32", "OpenVINO INT8")
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,10 @@ class Lineup:
     litserve: lit_serve.Setup
 
 
+def with_our_file(precision: str) -> str:
+    return f"LitServe, Closeup's {precision} file"
+
+
 def unedited_files(folder: Path) -> Files:
     plan = cascades.plan_of(cascades.FP32, folder)
     (classifier,) = plan.classifiers.values()
@@ -33,7 +38,13 @@ def unedited_files(folder: Path) -> Files:
     return Files(str(plan.detector.source.weights), str(folder / "classifier.onnx"))
 
 
-def start(stack: ExitStack, files: Files, repositories: dict[str, Path], trial: Workload) -> Lineup:
+def start(
+    stack: ExitStack,
+    files: Files,
+    repositories: dict[str, Path],
+    trial: Workload,
+    other: Path | None,
+) -> Lineup:
     enter, cores = stack.enter_context, usable_cores()
     setup = _best_litserve(files, trial, cores)
     contenders = {
@@ -46,6 +57,9 @@ def start(stack: ExitStack, files: Files, repositories: dict[str, Path], trial: 
     }
     for name, repository in repositories.items():
         contenders[f"Closeup {name}"] = enter(cascades.serving(repository)).predict
+        if other and name in _BESIDE_THE_BASELINE:
+            started = baseline.serving(other, repository.with_name("closeup.toml"))
+            contenders[f"{baseline.NAME} {name}"] = enter(started).predict
         precision = "bf16" if "BF16" in name else "f32"
         same = replace(
             files,
@@ -53,7 +67,7 @@ def start(stack: ExitStack, files: Files, repositories: dict[str, Path], trial: 
             takes_bytes=True,
             openvino=precision if "OpenVINO" in name else None,
         )
-        contenders[f"LitServe, Closeup's {name} file"] = enter(lit_serve.serving(same, setup))
+        contenders[with_our_file(name)] = enter(lit_serve.serving(same, setup))
     return Lineup(contenders, setup)
 
 

@@ -3,22 +3,26 @@
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from benchmarks import cascades, near_free
+from benchmarks import baseline, cascades, near_free
 from benchmarks.turns import CLIENTS
+from closeup_server.plan.sizing import size_for
 
 # The crops that each photo asks for, and one in how many of the photos is sent.
-_LOADS = {0: 1, 5: 1, 32: 3}
+_LOADS = {0: 1, 10: 2, 32: 4}
+# What the front door's capacity is worked out for.
+_GPU_HOST_CORES, _CROPS_IN_A_PHOTO = 16, 10
 
 
 @dataclass
 class Total:
-    cpu_seconds: Counter[str]
+    cpu_seconds: Counter[str] = field(default_factory=Counter)
     seconds: float = 0
     photos: int = 0
     crops: int = 0
@@ -27,25 +31,38 @@ class Total:
         return {name: 1000 * each / self.photos for name, each in sorted(self.cpu_seconds.items())}
 
 
-def measure(photos: list[bytes], folder: Path, repeats: int) -> dict[str, Any]:
+def measure(photos: list[bytes], folder: Path, repeats: int, other: Path | None) -> dict[str, Any]:
+    """`other` is the `closeup` command of a version that takes turns with this one."""
     near_free.write(folder)
     repository = cascades.build(cascades.plan_of(near_free.CONFIG, folder), folder)
-    totals = {crops: Total(Counter()) for crops in _LOADS}
-    with cascades.serving(repository) as running:
-        for crops, stride in _LOADS.items():
-            _turn(running, photos[::stride], crops, Total(Counter()))
-        for _ in range(repeats):
+    with ExitStack() as stack:
+        servers = {"Closeup": stack.enter_context(cascades.serving(repository))}
+        if other:
+            started = baseline.serving(other, folder / "closeup.toml")
+            servers[baseline.NAME] = stack.enter_context(started)
+        totals = {name: {crops: Total() for crops in _LOADS} for name in servers}
+        for repeat in range(repeats + 1):
             for crops, stride in _LOADS.items():
-                _turn(running, photos[::stride], crops, totals[crops])
+                for name, running in servers.items():
+                    # The first turn only warms up.
+                    _turn(
+                        running, photos[::stride], crops, totals[name][crops] if repeat else Total()
+                    )
 
-    photo = totals.pop(0)
+    doors = size_for("gpu", _GPU_HOST_CORES).doors
+    photos_each = 1000 / totals["Closeup"][_CROPS_IN_A_PHOTO].ms_per_photo()["closeup"]
+    capacity = {"doors": doors, "photos": doors * photos_each, "crops_each": _CROPS_IN_A_PHOTO}
+    return {"servers": {x: _summary(each) for x, each in totals.items()}, "gpu_host": capacity}
+
+
+def _summary(totals: dict[int, Total]) -> dict[str, Any]:
+    photo, most = totals[0], totals[max(totals)]
     ms = {"photo": photo.ms_per_photo()}
-    for crops, total in totals.items():
+    for crops in filter(None, totals):
         ms[f"crop of {crops}"] = {
-            name: (each - ms["photo"][name]) * total.photos / total.crops
-            for name, each in total.ms_per_photo().items()
+            name: (each - ms["photo"][name]) * totals[crops].photos / totals[crops].crops
+            for name, each in totals[crops].ms_per_photo().items()
         }
-    most = totals[max(totals)]
     return {
         "cpu_ms": ms,
         "photos_per_second": photo.photos / photo.seconds,

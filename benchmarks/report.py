@@ -7,6 +7,12 @@ from typing import Any
 from matplotlib.figure import Figure
 
 WORKLOADS = {"photos": "Ordinary photos", "large": "12 MP photos", "crowds": "Crowds"}
+_RATIOS = {
+    "of_ceiling": "Of the ceiling",
+    "of_litserve": "Of LitServe",
+    "of_same_file": "Of LitServe with the same file",
+    "of_baseline": "Of the baseline",
+}
 
 
 def markdown(results: dict[str, Any]) -> str:
@@ -30,9 +36,9 @@ def _sections(results: dict[str, Any]) -> Iterator[str]:
         yield _table(["Labelled photos", "Right"], scores)
     if "overhead" in results:
         yield from _overhead(results["overhead"])
-    if "memory" in results:
-        sizes = ((sent, f"{size:.3f}") for sent, size in results["memory"].items())
-        yield _table(["Requests", "Memory, GB"], sizes)
+    for name, samples in results.get("memory", {}).items():
+        sizes = ((sent, f"{size:.3f}") for sent, size in samples.items())
+        yield _table(["Requests", f"{name}'s memory, GB"], sizes)
 
 
 def _throughput(title: str, result: dict[str, Any]) -> Iterator[str]:
@@ -41,12 +47,12 @@ def _throughput(title: str, result: dict[str, Any]) -> Iterator[str]:
         f"objects each, {result['rounds']} rounds. "
         f"The ceiling is {result['ceiling_photos_per_second']:.2f} photos/s."
     )
-    heads = [title, "Photos/s", "Of the ceiling", "Of LitServe", "Same objects", "Same top class"]
+    heads = [title, "Photos/s", *_RATIOS.values(), "Same objects", "Same top class"]
     rows = (
         (
             name,
             f"{row['photos_per_second']:.2f}",
-            *(_spread(row[key]) for key in ("of_ceiling", "of_litserve")),
+            *(_spread(row[key]) if key in row else "" for key in _RATIOS),
             *(f"{row[key]:.0%}" for key in ("same_objects", "same_top_class")),
         )
         for name, row in result["contenders"].items()
@@ -55,14 +61,26 @@ def _throughput(title: str, result: dict[str, Any]) -> Iterator[str]:
 
 
 def _overhead(result: dict[str, Any]) -> Iterator[str]:
-    columns = result["cpu_ms"]
-    rows = [[name, *(f"{abs(x[name]):.2f}" for x in columns.values())] for name in columns["photo"]]
-    rows.append(["All", *(f"{sum(x.values()):.2f}" for x in columns.values())])
-    yield _table(["Near-free networks, CPU ms", *(f"A {name}" for name in columns)], rows)
+    totals = []
+    for name, server in result["servers"].items():
+        columns = server["cpu_ms"]
+        rows = [[x, *(f"{abs(y[x]):.2f}" for y in columns.values())] for x in columns["photo"]]
+        totals.append([sum(each.values()) for each in columns.values()])
+        rows.append(["All", *(f"{each:.2f}" for each in totals[-1])])
+        yield _table([f"{name}, near-free networks, CPU ms", *(f"A {x}" for x in columns)], rows)
+        yield (
+            f"They saturate at {server['photos_per_second']:.0f} photos/s with no crops, "
+            f"and at {server['crops_per_second']:.0f} crops/s."
+        )
+    if len(totals) == 2:
+        shares = (
+            f"a {x} {ours / theirs:.2f}" for x, ours, theirs in zip(columns, *totals, strict=True)
+        )
+        yield f"Of the baseline's CPU time: {', '.join(shares)}."
     yield (
-        f"They saturate at {result['photos_per_second']:.0f} photos/s with no crops, "
-        f"and at {result['crops_per_second']:.0f} crops/s."
-    )
+        "By their CPU time, the {doors} front doors of a 16-core GPU host can pass {photos:.0f} "
+        "photos/s with {crops_each} crops each."
+    ).format(**result["gpu_host"])
 
 
 def _spread(ratio: list[float]) -> str:

@@ -59,7 +59,7 @@ def main() -> None:
     print("closeup --help, ms:", milliseconds(show_help, time.perf_counter, 11))
     with tempfile.TemporaryDirectory() as scratch:
         repository = cascades.build(cascades.plan_of("", Path(scratch)), Path(scratch))
-        with cascades.serving(repository) as running, Client(running.server.http_url) as http:
+        with cascades.serving(repository) as running, Client(running.http_url) as http:
             print(
                 "A 1080p frame, in ms of this process's CPU: encoding; all of a gRPC, an HTTP call"
             )

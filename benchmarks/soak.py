@@ -178,7 +178,7 @@ def _disconnect(running: Running, client: Any, file: bytes, chance: random.Rando
         "POST /v2/models/closeup/infer HTTP/1.1\r\nHost: localhost\r\n"
         f"Inference-Header-Content-Length: 0\r\nContent-Length: {len(file)}\r\n\r\n"
     )
-    address = ("127.0.0.1", running.server.ports.http)
+    address = ("127.0.0.1", int(running.http_url.rpartition(":")[2]))
     with suppress(OSError), socket.create_connection(address, timeout=30) as connection:
         connection.sendall(head.encode() + file[: len(file) // chance.choice([1, 2])])
 
@@ -251,7 +251,7 @@ def main() -> int:
                 with calls.sampling(running, 1) as memory:
                     for each in senders:
                         each.result()
-            restarts = running.server.log_path.read_text().count("Restarting Triton")
+            restarts = running.log.read_text().count("Restarting Triton")
     return 0 if _report(tally, memory, restarts) else 1
 
 

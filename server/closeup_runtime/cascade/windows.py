@@ -41,7 +41,7 @@ def onto_all(size_hw: Size, fitting: Fitting) -> Window:
 
 
 def placement(window: Window, fitting: Fitting) -> tuple[Size, Size, Size]:
-    """What closeup_preprocess pads by: the window's corner, its size, and the size of the whole input."""
+    """For closeup_preprocess: the window's corner, its size, and the size of the whole input."""
     if not (step := fitting.size_step):
         return window.corner, window.size_hw, fitting.size_hw
     # Half a step of padding stays: with less, boxes at the photo's edge move.
