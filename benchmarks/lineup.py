@@ -66,6 +66,8 @@ def start(
             classifier=str(cascades.classifier_file(repository)),
             takes_bytes=True,
             openvino=precision if "OpenVINO" in name else None,
+            # Winograd's form is slower in larger batches.
+            crops_in_a_batch=2 if name == "FP32" else files.crops_in_a_batch,
         )
         contenders[with_our_file(name)] = enter(lit_serve.serving(same, setup))
     return Lineup(contenders, setup)

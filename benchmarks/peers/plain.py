@@ -16,7 +16,6 @@ SIDE = 416
 CROP = 224
 MIN_SCORE = 0.3
 _NMS_IOU = 0.45
-_CROPS_IN_A_BATCH = 4
 _IMAGENET = cv2.dnn.Image2BlobParams(
     scalefactor=(1 / 58.395, 1 / 57.12, 1 / 57.375), mean=(123.675, 116.28, 103.53), swapRB=True
 )
@@ -40,6 +39,7 @@ class Files:
     takes_bytes: bool = False
     # "f32" or "bf16" runs the classifier in OpenVINO.
     openvino: str | None = None
+    crops_in_a_batch: int = 4
 
 
 class Loop:
@@ -47,7 +47,7 @@ class Loop:
         """With 0 threads, every library takes its default."""
         if threads:
             cv2.setNumThreads(threads)
-        self._takes_bytes = files.takes_bytes
+        self._takes_bytes, self._batch = files.takes_bytes, files.crops_in_a_batch
         self._detector = in_onnx_runtime(files.detector, threads)
         if files.openvino:
             self._classifier = _in_openvino(files.classifier, threads, files.openvino)
@@ -59,8 +59,8 @@ class Loop:
         boxes, class_ids = self.detect(bgr)
         crops = [cv2.resize(cut(bgr, box), (CROP, CROP)) for box in boxes]
         top_classes = []
-        for first in range(0, len(crops), _CROPS_IN_A_BATCH):
-            batch = crops[first : first + _CROPS_IN_A_BATCH]
+        for first in range(0, len(crops), self._batch):
+            batch = crops[first : first + self._batch]
             if self._takes_bytes:
                 tensor = np.stack([cv2.cvtColor(crop, cv2.COLOR_BGR2RGB) for crop in batch])
             else:

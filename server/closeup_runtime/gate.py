@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 _CHECK_SECONDS = 0.5
 
@@ -12,7 +12,9 @@ _CHECK_SECONDS = 0.5
 @dataclass(eq=False)
 class _Waiter:
     weight: float
-    admitted: threading.Event = field(default_factory=threading.Event)
+    # Held until it may pass. An Event would cost ten times as much.
+    turn: "threading.Lock"
+    is_admitted: bool = False
 
 
 class Gate:
@@ -31,17 +33,18 @@ class Gate:
     @contextmanager
     def passed(self, weight: float, check: Callable[[], None] = lambda: None) -> Iterator[None]:
         """`check` is called during the wait, and may raise to end it."""
-        waiter = _Waiter(min(weight, self._capacity))
+        waiter = _Waiter(min(weight, self._capacity), threading.Lock())
+        waiter.turn.acquire()
         with self._lock:
             self._line.append(waiter)
             self._advance()
         try:
-            while not waiter.admitted.wait(_CHECK_SECONDS):
+            while not waiter.turn.acquire(timeout=_CHECK_SECONDS):
                 check()
             yield
         finally:
             with self._lock:
-                (self._inside if waiter.admitted.is_set() else self._line).remove(waiter)
+                (self._inside if waiter.is_admitted else self._line).remove(waiter)
                 self._advance()
 
     def _advance(self) -> None:
@@ -50,4 +53,5 @@ class Gate:
             waiter = self._line.popleft()
             room -= waiter.weight
             self._inside.append(waiter)
-            waiter.admitted.set()
+            waiter.is_admitted = True
+            waiter.turn.release()

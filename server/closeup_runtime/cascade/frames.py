@@ -43,8 +43,10 @@ def describing(
     sampled: Sequence[Window], fitting: Fitting, origin_xy: tuple[int, int] = (0, 0)
 ) -> dict[str, Array]:
     """The windows as tensors, for a frame that starts at `origin_xy` of the photo."""
-    shift = np.array([[1, 0, -origin_xy[0]], [0, 1, -origin_xy[1]], [0, 0, 1]], float)
-    inputs = {"WINDOWS": (shift @ np.array([[x.matrix for x in sampled]])).astype(np.float32)}
+    matrices = np.array([[each.matrix for each in sampled]], float)
+    if any(origin_xy):
+        matrices[..., :2, :] -= np.reshape(origin_xy, (2, 1)) * matrices[..., 2:, :]
+    inputs = {"WINDOWS": matrices.astype(np.float32)}
     if fitting.pads:
         strips = [_blanks(number, each, fitting.size_hw) for number, each in enumerate(sampled)]
         inputs["BLANKS"] = np.array(strips, np.float32).reshape(1, -1, 2, 3)

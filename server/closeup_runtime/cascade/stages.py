@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
@@ -87,7 +88,8 @@ class Stages:
     def _send(self, call: _Call) -> None:
         stage, frame, windows = call.job
         inputs = frames.for_stage(frame, [windows[n] for n in call.indices], stage.fitting)
-        with self._pixels.passed(math.prod(inputs["FRAME"].shape[:3])):
+        pixels = math.prod(inputs["FRAME"].shape[:3])
+        with self._pixels.passed(pixels) if pixels else nullcontext():
             reply = self._infer(stage.ensemble, inputs, ["OUTPUT"], frame.parameters, to_host=True)
         if not np.isfinite(reply["OUTPUT"]).all():
             # Ranked, these would look like "nothing passed min_score".

@@ -66,8 +66,11 @@ def _placed(size_hw: Size, fitting: Fitting) -> tuple[Size, Size]:
         return fitting.size_hw, (0, 0)
     (height, width), (most_rows, most_columns) = size_hw, fitting.size_hw
     # Exact, so that sizes round as in training: one pixel off costs a detector a point of mAP.
-    sides = Fraction(height * most_columns, width), Fraction(width * most_rows, height)
-    rows, columns = (round(each) if fitting.fit == "centred" else int(each) for each in sides)
+    if fitting.fit == "centred":
+        rows = round(Fraction(height * most_columns, width))
+        columns = round(Fraction(width * most_rows, height))
+    else:
+        rows, columns = height * most_columns // width, width * most_rows // height
     rows, columns = min(max(rows, 1), most_rows), min(max(columns, 1), most_columns)
     if fitting.fit == "top_left":
         return (rows, columns), (0, 0)

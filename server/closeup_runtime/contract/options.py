@@ -89,6 +89,8 @@ def for_crops(given: Given, settings: Settings) -> tuple[str, Ranking]:
 def _read(given: Given, general: Sequence[Parameter], settings: Settings) -> dict[str, Any]:
     if given is None:
         raise values.invalid("a parameter", "is not UTF-8 text or a finite number")
+    if not given:
+        return {}
     known = {each.name: each for each in general}
     known |= {f"{x}.{each.name}": each for x in settings.classifiers for each in FOR_A_CLASSIFIER}
     for key in given:

@@ -5,6 +5,7 @@ about the request that receives it.
 """
 
 import fcntl
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -74,5 +75,8 @@ class Isolation:
 @contextmanager
 def _opened(path: Path) -> Iterator[Callable[[int], None]]:
     """A lock belongs to one opening of its file, so it also holds between threads."""
-    with path.open("ab", buffering=0) as file:
+    file = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
         yield lambda operation: fcntl.flock(file, operation)
+    finally:
+        os.close(file)

@@ -57,6 +57,10 @@ def guard(parent: int, workspace: Path, command: list[str]) -> int:
 
     # A restart needs these files, and systemd's cleaner of /tmp leaves a locked folder alone.
     fcntl.flock(os.open(workspace, os.O_RDONLY), fcntl.LOCK_SH)
+    # The models' processes inherit this. One that wakes then lets the running one finish its turn,
+    # with warm caches, which gains 3% when the cores are full.
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     try:
         Supervisor(Target.of(command), run_folder(workspace), say, is_wanted).run()
     except SupervisorError as error:

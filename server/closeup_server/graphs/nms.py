@@ -48,13 +48,16 @@ def add_output(
         tensors = (boxes, scores, graph.cast(class_ids))
         boxes, scores, class_ids = (graph.op("Pad", each, pads) for each in tensors)
         class_ids = graph.op("Cast", class_ids, to=TensorProto.INT64)
-    scores, order = graph.top_k(graph.op("Flatten", scores), ranked)
-    boxes = _take_boxes(graph, boxes, order)
-    class_ids = graph.op("GatherElements", graph.op("Flatten", class_ids), order, axis=1)
+    scores, class_ids, weakest = graph.op("Flatten", scores), graph.op("Flatten", class_ids), None
+    # Sorting takes longer than NMS itself, so it is only for a detector with too many boxes.
+    if found.count > ranked:
+        scores, order = graph.top_k(scores, ranked)
+        boxes = _take_boxes(graph, boxes, order)
+        class_ids = graph.op("GatherElements", class_ids, order, axis=1)
+        weakest = graph.columns(scores, ranked - 1, ranked)
 
     apart = _separate(graph, boxes, class_ids, classes, size_hw)
     survivors = _suppress(graph, apart, scores, iou, slots)
-    weakest = graph.columns(scores, ranked - 1, ranked) if found.count > ranked else None
     _fill_slots(graph, boxes, survivors, class_ids, weakest, slots)
 
 

@@ -86,8 +86,8 @@ def _for_gpu(cores: int) -> Sizing:
         detector=Workers(16, 1, 1, queue_delay_us=500),
         crop=Workers(64, 1, dali_threads, queue_delay_us=500),
         classifier=Workers(64, 1, 1, queue_delay_us=500),
-        # Python uses one core for each instance, and Triton needs about as many for them.
-        doors=min(math.ceil(cores / 3), 8),
+        # An instance can use one core, and Triton needs most of another to serve it.
+        doors=min(math.ceil(cores / 2), 8),
         requests_in_flight=_MOST_REQUESTS_IN_FLIGHT,
         requests_waiting=256,
         megapixels_in_flight=200,

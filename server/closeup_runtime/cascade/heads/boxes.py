@@ -19,6 +19,8 @@ def read(
     """The objects that were asked for, best first, and whether a cap dropped any."""
     lowest = min([selection.min_score, *selection.class_min_scores.values()])
     cutoff, rows = rows[-1, 4], rows[:-1][rows[:-1, 4] >= np.float32(lowest)]
+    if not len(rows):
+        return [], float(cutoff) >= lowest
     scores, class_ids = rows[:, 4], rows[:, 5].astype(int)
     # A corner at infinity must stay a number, or it would spoil the box's other coordinates.
     corners = rows[:, :4].clip(-1e9, 1e9).reshape(-1, 2, 2)
