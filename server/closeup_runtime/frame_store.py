@@ -34,7 +34,8 @@ class FrameStore:
         self._token = secrets.token_hex(16)
         self._file = os.open(_path(self._token), os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         os.ftruncate(self._file, _FILE_BYTES)
-        self._kept = _in_pages(kept_bytes)
+        self._kept = _rounded_up(kept_bytes, mmap.PAGESIZE)
+        self._allocated = 0  # From the start of the file.
         self._lent: dict[int, int] = {}
         self._lock = threading.Lock()
 
@@ -42,15 +43,19 @@ class FrameStore:
     def place_for(self, size_hw: Size) -> Iterator[str]:
         """Empty if the file has no room, and the frame must travel as a tensor."""
         height, width = size_hw
-        length = _in_pages(3 * height * width)
+        size = 3 * height * width
+        # In steps of about a tenth, so that a frame fits where one like it has been.
+        length = _rounded_up(size, max(1 << size.bit_length() >> 4, mmap.PAGESIZE))
         with self._lock:
             start = self._first_gap(length)
             stop = self._lent[start] = start + length
         fits = stop <= _FILE_BYTES
         try:
-            if fits:
+            if fits and stop > self._allocated:
                 # A full /dev/shm is an error here. In the process that writes, it would be SIGBUS.
                 os.posix_fallocate(self._file, start, length)
+                if start <= self._allocated:
+                    self._allocated = min(stop, self._kept)
             yield f"{self._token}:{start}:{height}x{width}" if fits else ""
         finally:
             if fits and stop > (first := max(start, self._kept)):
@@ -89,5 +94,5 @@ def _path(token: str) -> Path:
     return Path(os.environ[VARIABLE] + token)
 
 
-def _in_pages(size: int) -> int:
-    return -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+def _rounded_up(size: int, step: int) -> int:
+    return -(-size // step) * step

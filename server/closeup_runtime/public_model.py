@@ -20,7 +20,8 @@ class PublicModel:
         self._store = None
         if frame_store.VARIABLE in os.environ:
             share = capacity.megapixels_in_flight * 10**6 // capacity.instances
-            self._store = frame_store.FrameStore(kept_bytes=3 * share)
+            # Three bytes a pixel, and half as much again for the gaps between frames.
+            self._store = frame_store.FrameStore(kept_bytes=9 * share // 2)
         worker = args["model_instance_name"] if capacity.instances > 1 else None
         self._reception = Reception(
             args["model_name"],

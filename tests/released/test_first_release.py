@@ -1,0 +1,107 @@
+"""What users stored with the first release, written here by that release's own code."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from closeup import Result
+from closeup_cli.main import run
+from support import cascades, photos
+from support.checks import top_class
+
+ROOT = Path(__file__).parents[2]
+COMMIT = "abfab7c"
+# Large enough that no crop is enlarged, so that each rim stays as it was.
+PHOTOS = {f"{n}.png": photos.painted((640, 480), red=(10 * n, 20, 300, 400)) for n in range(3)}
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """Runs its command line."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "-C", ROOT, "archive", COMMIT], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs the commit {COMMIT}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    environment = {**os.environ, "PYTHONPATH": f"{folder}/client:{folder}/server"}
+
+    def command(*arguments):
+        program = [sys.executable, "-m", "closeup", *arguments]
+        subprocess.run(program, env=environment, check=True, stdout=subprocess.DEVNULL)
+
+    return command
+
+
+@pytest.fixture(scope="module")
+def folder(released, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    cascades.write_config(folder, classifier_keys='resize = "pad"\nmargin = 0.1')
+    (folder / "photos").mkdir()
+    for name, photo in PHOTOS.items():
+        (folder / "photos" / name).write_bytes(photo)
+    released("build", "--config", folder / "closeup.toml", "--out", folder / "old")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def old(folder):
+    with cascades.serve(folder / "old") as served:
+        assert (folder / "old/closeup_dispatch").is_dir()
+        yield served
+
+
+@pytest.fixture(scope="module")
+def new(folder):
+    with cascades.serve(cascades.build(folder / "closeup.toml")) as served:
+        yield served
+
+
+def test_its_repository_is_served_and_its_closeup_toml_gives_the_same_cascade(old, new):
+    for photo in PHOTOS.values():
+        before, after = old.predict(photo), new.predict(photo)
+        assert before.build == after.build
+        ((was,), (now,)) = before.objects, after.objects
+        assert now.box == pytest.approx(was.box, abs=0.11)
+        assert top_class(now, "red") == pytest.approx(top_class(was, "red"), abs=1)
+    assert old.client.describe() == new.client.describe()
+
+
+def test_its_server_can_be_checked_and_measured(old, folder, capsys):
+    flags = [str(folder / "photos"), f"--url={old.server.grpc_url}", f"--out={folder / 'out'}"]
+    assert run(["check", *flags, f"--config={folder / 'closeup.toml'}"]) == 0
+    assert run(["bench", *flags, "--concurrency=2", "--requests=6"]) == 0
+    assert "closeup_classifier_red" in capsys.readouterr().out
+
+
+def test_its_results_open_and_its_job_resumes(released, old, new, folder):
+    out, paths = folder / "results.jsonl", sorted((folder / "photos").iterdir())
+    released("predict", *paths[:2], f"--url={old.server.grpc_url}", f"--out={out}")
+    before = out.read_text()
+    for document in map(json.loads, before.splitlines()):
+        del document["file"]
+        assert Result.from_dict(document).to_dict() == document
+
+    flags = [f"--url={new.server.grpc_url}", f"--out={out}", "--resume"]
+    assert run(["predict", *map(str, paths), *flags]) == 0
+    assert out.read_text().startswith(before)
+    assert [Path(json.loads(x)["file"]).name for x in out.read_text().splitlines()] == list(PHOTOS)
+
+
+def test_the_closeup_toml_that_its_init_wrote(released, folder):
+    released("init", folder / "detector.onnx", "--out", folder / "started.toml")
+    text = (folder / "started.toml").read_text() + '\nlabels = ["a", "b", "c", "d"]'
+    (folder / "started.toml").write_text(text)
+    detector = cascades.plan_of(folder / "started.toml").detector
+    assert (detector.source.family.name, detector.nms_iou) == ("yolox", 0.45)
+
+
+def test_a_shared_build_replaces_its_models(released, folder):
+    flags = [f"--config={folder / 'closeup.toml'}", f"--out={folder / 'shared'}", "--shared"]
+    released("build", *flags)
+    assert run(["build", *flags]) == 0
+    assert (folder / "shared/closeup_find").is_dir()
+    assert not (folder / "shared/closeup_dispatch").exists()

@@ -1,0 +1,24 @@
+"""Metrics are published in batches, in an order that a drain can rely on."""
+
+from closeup_runtime.serving import metrics
+
+
+class Recorded:
+    def __init__(self, calls, family):
+        self.increment = self.set = self.observe = lambda x: calls.append((family, x))
+
+
+def test_only_the_first_of_many_requests_costs_a_call_at_once():
+    calls = []
+    counted = metrics.Metrics("c", None, lambda family, _labels: Recorded(calls, family))
+    with counted.in_flight():
+        assert calls == [(metrics.IN_FLIGHT, 1)]
+        for _ in range(50):
+            with counted.in_flight():
+                counted.add(metrics.REQUESTS, outcome="ok")
+        assert len(calls) == 1
+    counted.observe(metrics.OBJECTS, 7)
+    counted.publish()
+    assert calls[1:] == [(metrics.OBJECTS, 7), (metrics.REQUESTS, 50), (metrics.IN_FLIGHT, -1)]
+    with counted.in_flight():
+        assert calls[-1] == (metrics.IN_FLIGHT, 1)
