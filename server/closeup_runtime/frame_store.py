@@ -12,7 +12,7 @@ import re
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ import numpy as np
 from closeup_runtime.settings import Size
 from closeup_runtime.tensors import Array
 
-# The start of the files' paths. Only the embedded server sets it.
+# The start of the files' paths. Only the embedded server sets it, and only on a CPU.
 VARIABLE = "CLOSEUP_FRAME_STORE"
 # The file is sparse, so only the places in use take memory.
 _FILE_BYTES = 8 << 30
@@ -59,7 +59,8 @@ class FrameStore:
             yield f"{self._token}:{start}:{height}x{width}" if fits else ""
         finally:
             if fits and stop > (first := max(start, self._kept)):
-                _mapped(self._token).madvise(mmap.MADV_REMOVE, first, stop - first)
+                with suppress(OSError):
+                    _mapped(self._token).madvise(mmap.MADV_REMOVE, first, stop - first)
             with self._lock:
                 del self._lent[start]
 

@@ -14,11 +14,12 @@ from closeup_runtime.settings import Settings
 class PublicModel:
     folder: Path
     door: Callable[[Services], Door]
+    decodes_photos = False
 
     def initialize(self, args: dict[str, str]) -> None:
         capacity = Capacity.read(*triton.parameters_and_instances(args))
         self._store = None
-        if frame_store.VARIABLE in os.environ:
+        if self.decodes_photos and frame_store.VARIABLE in os.environ:
             share = capacity.megapixels_in_flight * 10**6 // capacity.instances
             # Three bytes a pixel, and half as much again for the gaps between frames.
             self._store = frame_store.FrameStore(kept_bytes=9 * share // 2)

@@ -13,3 +13,4 @@ from closeup_runtime.serving.front_door import FrontDoor
 class TritonPythonModel(PublicModel):
     folder = Path(__file__).parent
     door = FrontDoor
+    decodes_photos = True

@@ -36,7 +36,8 @@ class Dispatcher:
         with self._place_for(size_hw) as place:
             frame, findings = find(file, size_hw, place, options)
             planned = {name: self._plan(name, frame, findings) for name in options.classifiers}
-            outputs = self._stages.run([job for job, _ in planned.values()], check)
+            jobs = [job for job, _ in planned.values()]
+            outputs = self._stages.run(jobs, check, may_pass=True)
         for (name, (_, targets)), rows in zip(planned.items(), outputs, strict=True):
             self._read(name, options.classifiers[name], rows, targets)
         return findings
@@ -47,7 +48,8 @@ class Dispatcher:
         wholes = (windows.onto_all((len(x), x.shape[1]), stage.fitting) for x in crops)
         jobs = [Job(stage, Frame(x[np.newaxis]), [y]) for x, y in zip(crops, wholes, strict=True)]
         targets = [Answers() for _ in crops]
-        self._read(name, ranking, [row for (row,) in self._stages.run(jobs, check)], targets)
+        outputs = self._stages.run(jobs, check, may_pass=False)
+        self._read(name, ranking, [row for (row,) in outputs], targets)
         return targets
 
     def _detect(

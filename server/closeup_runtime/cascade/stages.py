@@ -16,10 +16,12 @@ from closeup_runtime.cascade.windows import Window
 from closeup_runtime.contract.errors import ModelError
 from closeup_runtime.gate import Gate
 from closeup_runtime.settings import Stage
-from closeup_runtime.tensors import Array, Infer
+from closeup_runtime.tensors import Array, Infer, OnDevice
 
 # A call copies the pixels that it sends, and the calls for one large photo overlap.
 _PIXELS_IN_FLIGHT = 12_000_000
+# On a GPU that is the whole frame each time, but the copy is quick and leaves no region behind.
+_WEIGHT_ON_A_GPU = 0.25
 
 # Raises if nobody waits for the answer any more.
 Check = Callable[[], None]
@@ -44,8 +46,11 @@ class Stages:
         self._pool = ThreadPoolExecutor(calls_in_flight)
         self._pixels = Gate(_PIXELS_IN_FLIGHT)
 
-    def run(self, jobs: Sequence[Job], check: Check) -> list[list[Array]]:
-        """For each job, the network's output for each window."""
+    def run(self, jobs: Sequence[Job], check: Check, *, may_pass: bool) -> list[list[Array]]:
+        """For each job, the network's output for each window.
+
+        With `may_pass`, a single call is made from this thread, ahead of the queued ones.
+        """
         rows = [[np.empty(0)] * len(job.windows) for job in jobs]
         by_job = (
             [_Call(job, indices, own) for indices in split(job, self._running())]
@@ -53,7 +58,7 @@ class Stages:
         )
         # In turns, so that the stages work side by side.
         calls = [call for turn in zip_longest(*by_job) for call in turn if call]
-        if len(calls) == 1:
+        if may_pass and len(calls) == 1:
             check()
             self._send(calls[0])
         else:
@@ -88,7 +93,8 @@ class Stages:
     def _send(self, call: _Call) -> None:
         stage, frame, windows = call.job
         inputs = frames.for_stage(frame, [windows[n] for n in call.indices], stage.fitting)
-        pixels = math.prod(inputs["FRAME"].shape[:3])
+        weight = _WEIGHT_ON_A_GPU if isinstance(frame.tensor, OnDevice) else 1
+        pixels = weight * math.prod(inputs["FRAME"].shape[:3])
         with self._pixels.passed(pixels) if pixels else nullcontext():
             reply = self._infer(stage.ensemble, inputs, ["OUTPUT"], frame.parameters, to_host=True)
         if not np.isfinite(reply["OUTPUT"]).all():

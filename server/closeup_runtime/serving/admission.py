@@ -20,6 +20,8 @@ _WAITING_PIXEL_LOADS = 16
 # that room back, so a photo that can't fit must not even try.
 _LEAST_SHARED_BYTES_PER_PIXEL = 9
 _USUAL_SHARED_BYTES_PER_PIXEL = 18
+# However many instances share the pixels, a frame of 1080p doesn't count as a large photo.
+_VIDEO_FRAME_PIXELS = 2_100_000
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class Admission:
         self._pixels = Gate(pixels)
         self._megapixels = Tokens(tokens_file, int(pixels / 1e6))
         # The slots alone bound photos up to this size, so they needn't wait behind large ones.
-        self._small = pixels / capacity.requests_in_flight / capacity.instances
+        for_a_slot = pixels / capacity.requests_in_flight
+        self._small = max(for_a_slot / capacity.instances, min(for_a_slot, _VIDEO_FRAME_PIXELS))
 
     def running_requests(self) -> int:
         return self._slots.inside

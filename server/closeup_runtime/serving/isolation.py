@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 _WARY_SECONDS = 10
 # A failed call has no usable status, but DALI names the operator, and our backend the model.
-_IN_THE_DECODER = re.compile(r"decoders\.image|peek_image_shape|_preprocess: ")
+_IN_THE_DECODER = re.compile(r"decoders\.image|_preprocess: ")
 
 
 class Isolation:

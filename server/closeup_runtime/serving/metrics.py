@@ -1,7 +1,7 @@
 """A public model's own metrics. To Triton, every answer from a thread is an instant success."""
 
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,9 +52,10 @@ class Metrics:
         self._labels, self._registry = {"model": model}, registry
         self._oldest = registry(OLDEST, {**self._labels, **({"worker": worker} if worker else {})})
         self._metrics: dict[tuple[Family, str], Metric] = {}
-        self._changes: Counter[tuple[Family, str]] = Counter()
-        self._observed: list[tuple[Family, float]] = []
-        self._shown_in_flight = 0
+        self._totals: Counter[tuple[Family, str]] = Counter()
+        self._published: Counter[tuple[Family, str]] = Counter()
+        self._observed: deque[tuple[Family, float]] = deque()
+        self._looks_busy = False
         self._changing, self._publishing = threading.Lock(), threading.Lock()
         for family in (LATENCY, IN_FLIGHT, PIXELS, OBJECTS, FALLBACKS, RETRIES):
             self._metric(family)
@@ -64,11 +65,10 @@ class Metrics:
 
     def add(self, family: Family, amount: int = 1, outcome: str = "") -> None:
         with self._changing:
-            self._changes[family, outcome] += amount
+            self._totals[family, outcome] += amount
 
     def observe(self, family: Family, value: float) -> None:
-        with self._changing:
-            self._observed.append((family, value))
+        self._observed.append((family, value))
 
     @contextmanager
     def raised(self, gauge: Family, amount: int) -> Iterator[None]:
@@ -82,27 +82,28 @@ class Metrics:
     def in_flight(self) -> Iterator[None]:
         """Inside, the published gauge is above 0. A drain relies on that."""
         with self.raised(IN_FLIGHT, 1):
-            with self._changing:
-                looks_idle = not self._shown_in_flight
-            if looks_idle:
+            if not self._looks_busy:
                 self.publish()
             yield
 
     def publish(self, oldest: float | None = None) -> None:
+        """What a failure leaves unpublished goes out the next time."""
         with self._publishing:
             with self._changing:
-                changes, observed = self._changes, self._observed
-                self._changes, self._observed = Counter(), []
+                totals = self._totals.copy()
                 # Last, so that all else is complete when this gauge reads 0.
-                in_flight = changes[IN_FLIGHT, ""] = changes.pop((IN_FLIGHT, ""), 0)
-                self._shown_in_flight += in_flight
+                in_flight = totals[IN_FLIGHT, ""] = totals.pop((IN_FLIGHT, ""), 0)
+                self._looks_busy &= in_flight > 0
             if oldest is not None:
                 self._oldest.set(oldest)
-            for family, value in observed:
+            for _ in range(len(self._observed)):
+                family, value = self._observed.popleft()
                 self._metric(family).observe(value)
-            for key, amount in changes.items():
-                if amount:
-                    self._metric(*key).increment(amount)
+            for key, total in totals.items():
+                if total != self._published[key]:
+                    self._metric(*key).increment(total - self._published[key])
+                    self._published[key] = total
+            self._looks_busy = in_flight > 0
 
     def _metric(self, family: Family, outcome: str = "") -> Metric:
         if (family, outcome) not in self._metrics:

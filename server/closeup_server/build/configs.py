@@ -61,6 +61,8 @@ class Configs:
         if role == Role.FRONT_DOOR:
             # For `closeup check` and `closeup bench`, which can't read a server's files.
             _set(config, models=json.dumps(self._models.to_json(), separators=(",", ":")))
+        else:
+            _set(config, calls_in_flight=self._sizing.crops_in_flight)
         return config
 
     def find(self, detector: Network) -> Config:

@@ -19,7 +19,7 @@ from closeup_server.networks.exports import adapt
 from closeup_server.plan import models
 from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.execution import Execution
-from closeup_server.plan.sizing import Sizing
+from closeup_server.plan.sizing import MOST_WINDOWS, Sizing
 
 
 def write(plan: Plan, sizing: Sizing, root: Path) -> None:
@@ -94,7 +94,9 @@ class _Writer:
         stage = Stage(
             ensemble=self._models.name(Role.STAGE, name),
             fitting=plan.fitting,
-            most_windows=1 if plan.resize.antialiases else config.proto.max_batch_size,
+            most_windows=1
+            if plan.resize.antialiases
+            else min(config.proto.max_batch_size, MOST_WINDOWS),
             instances=workers.instances,
         )
         return Classifier(plan.route, stage, plan.head, plan.labels, plan.top_k, plan.min_score)

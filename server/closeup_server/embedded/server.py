@@ -41,8 +41,10 @@ class EmbeddedServer:
     def __enter__(self) -> Self:
         environment = launch.environment(self.device)
         self._workspace = launch.make_workspace(self._repository)
-        # With this prefix, the supervisor removes the files as it does Triton's own regions.
-        environment[frame_store.VARIABLE] = f"{guardian.run_folder(self._workspace)}_frames_"
+        # On a GPU, DALI would upload the whole frame for each call, and not only the part it needs.
+        if self.device == "cpu":
+            # With this prefix, the supervisor removes the files as it does Triton's own regions.
+            environment[frame_store.VARIABLE] = f"{guardian.run_folder(self._workspace)}_frames_"
         self.log_path = self._workspace / guardian.LOG
         # Kept open, so that it can still be read once the guardian has removed the workspace.
         self._log = self.log_path.open("a+", errors="replace")

@@ -14,7 +14,7 @@ from nvidia.dali._utils.autoserialize import invoke_autoserialize
 from closeup_runtime.tensors import Array
 from closeup_server.engines import dali_graph
 
-# A pipeline holds on to several buffers as large as its largest sample. That pays for a 12 MP
+# A pipeline holds on to several buffers as large as its largest frame. That pays for a 12 MP
 # photo, but a 48 MP one would leave over a gigabyte behind.
 _MOST_BYTES_KEPT = 40 << 20
 
@@ -40,7 +40,7 @@ class DaliPipeline:
             self._pipeline = self._build()
             raise
         views = [[np.asarray(sample) for sample in each.as_cpu()] for each in outputs]
-        if max(sample.nbytes for sample in views[0]) > _MOST_BYTES_KEPT:
+        if any(sample.ndim == 3 and sample.nbytes > _MOST_BYTES_KEPT for sample in views[0]):
             # The views keep their own memory alive.
             self._pipeline = self._build()
             ctypes.CDLL(None).malloc_trim(0)

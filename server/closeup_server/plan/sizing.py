@@ -6,12 +6,17 @@ from typing import Literal
 
 Device = Literal["cpu", "gpu"]
 
-# An instance's BLS calls and its responses share 32 threads in the server. With more than 24 calls
-# in flight, refusals wait behind them. Each running request makes one call at a time by itself.
-_MOST_REQUESTS_IN_FLIGHT, _CALLS_IN_FLIGHT = 16, 8
+# An instance's BLS calls and its responses share 32 threads in the server. With more calls than
+# this in flight, refusals wait behind them.
+_MOST_CALLS = 24
+# At the front door, each running photo makes one call at a time besides those that are queued.
+_QUEUED_CALLS = 8
+_MOST_REQUESTS_IN_FLIGHT = _MOST_CALLS - _QUEUED_CALLS
 # For each thread. That is about 35 ms in FP32, or two crops for ResNet-18.
 _MULTIPLICATIONS_IN_A_BATCH = 4e9
 _LARGEST_CPU_BATCH = 16
+# A DALI model's batch size counts frames, so this bounds the crops in one of its batches.
+MOST_WINDOWS = 16
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,8 @@ class Sizing:
     requests_in_flight: int
     requests_waiting: int
     megapixels_in_flight: int
-    calls_in_flight: int = _CALLS_IN_FLIGHT
+    crops_in_flight: int  # At the crops door, where each is a call.
+    calls_in_flight: int = _QUEUED_CALLS  # At the front door.
     gpus: tuple[int, ...] = ()  # Empty for all.
     engine_cache: str = "/tmp"  # For TensorRT, on the server.
 
@@ -74,6 +80,7 @@ def _for_cpu(cores: int) -> Sizing:
         requests_waiting=min(max(16 * cores, 64), 256),
         # Four 12 MP photos keep two cores busy.
         megapixels_in_flight=min(25 * max(cores, 2), 200),
+        crops_in_flight=min(8 + 4 * cores, _MOST_CALLS),
     )
 
 
@@ -84,11 +91,12 @@ def _for_gpu(cores: int) -> Sizing:
         device="gpu",
         preprocess=Workers(16, 1, dali_threads, queue_delay_us=500),
         detector=Workers(16, 1, 1, queue_delay_us=500),
-        crop=Workers(64, 1, dali_threads, queue_delay_us=500),
+        crop=Workers(16, 1, dali_threads, queue_delay_us=500),
         classifier=Workers(64, 1, 1, queue_delay_us=500),
         # An instance can use one core, and Triton needs most of another to serve it.
         doors=min(math.ceil(cores / 2), 8),
         requests_in_flight=_MOST_REQUESTS_IN_FLIGHT,
         requests_waiting=256,
         megapixels_in_flight=200,
+        crops_in_flight=_MOST_CALLS,
     )

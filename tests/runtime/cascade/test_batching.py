@@ -85,13 +85,13 @@ def test_nothing_found_beside_a_busy_photo(patient):
 
 
 def test_photos_with_unequal_numbers_of_windows_share_a_batch(paint, patient):
-    files = [photos.crowd(count)[0] for count in (3, 5, 7)]
+    files = [photos.crowd(count)[0] for count in (3, 7)]
     before = {stage: patient.counts(stage) for stage in STAGES}
     results = at_once(patient.predict, files)
 
-    # Three frames in one run of DALI, and their fifteen crops in one of the network.
-    assert list(patient.counts("crop_green") - before["crop_green"]) == [3, 1, 0]
-    assert list(patient.counts("network_green") - before["network_green"]) == [15, 1, 0]
+    # Two frames in one run of DALI, and their ten crops in one of the network.
+    assert list(patient.counts("crop_green") - before["crop_green"]) == [2, 1, 0]
+    assert list(patient.counts("network_green") - before["network_green"]) == [10, 1, 0]
     for file, result in zip(files, results, strict=True):
         assert_same(result, paint.predict(file))
 

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from nvidia import dali
+from packaging.version import Version
 from PIL import Image
 
 from support import cascades, photos
@@ -112,4 +114,6 @@ def test_the_classifier_s_input_equals_opencv_s(paint, size_hw):
     expected = cv2.resize(crop, (32, 48)).astype(float)
 
     tensor = paint.sample("closeup_crop_green", "TENSOR", crop, (48, 32))
-    np.testing.assert_allclose(tensor, expected, atol=1)
+    # Before 2.4, DALI rounds positions to 1/32 of a pixel, and this is pure noise.
+    is_exact = Version(dali.__version__) >= Version("2.4")
+    np.testing.assert_allclose(tensor, expected, atol=1 if is_exact else 8)

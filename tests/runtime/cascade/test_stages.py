@@ -32,7 +32,9 @@ def run(infer, jobs, calls_in_flight=4):
         assert to_host
         return {"OUTPUT": infer(inputs)}
 
-    return Stages(as_in_triton, calls_in_flight, running=lambda: 1).run(jobs, check=lambda: None)
+    return Stages(as_in_triton, calls_in_flight, running=lambda: 1).run(
+        jobs, lambda: None, may_pass=True
+    )
 
 
 def left_edges(inputs):
@@ -105,7 +107,12 @@ def test_results_keep_their_order_under_any_split(counts, in_flight, most_window
     lefts = [[100 * number + n for n in range(count)] for number, count in enumerate(counts)]
     with ThreadPoolExecutor(len(counts)) as pool:
         assert (
-            list(pool.map(lambda x: stages.run([job(x, stage)], lambda: None)[0], lefts)) == lefts
+            list(
+                pool.map(
+                    lambda x: stages.run([job(x, stage)], lambda: None, may_pass=False)[0], lefts
+                )
+            )
+            == lefts
         )
 
 

@@ -1,5 +1,9 @@
 """Metrics are published in batches, in an order that a drain can rely on."""
 
+from unittest.mock import Mock
+
+import pytest
+
 from closeup_runtime.serving import metrics
 
 
@@ -22,3 +26,15 @@ def test_only_the_first_of_many_requests_costs_a_call_at_once():
     assert calls[1:] == [(metrics.OBJECTS, 7), (metrics.REQUESTS, 50), (metrics.IN_FLIGHT, -1)]
     with counted.in_flight():
         assert calls[-1] == (metrics.IN_FLIGHT, 1)
+
+
+def test_a_failure_while_publishing_leaves_no_gauge_raised():
+    made = {}
+    counted = metrics.Metrics("c", None, lambda family, _labels: made.setdefault(family, Mock()))
+    made[metrics.OBJECTS].observe.side_effect = RuntimeError
+    with counted.in_flight():
+        counted.observe(metrics.OBJECTS, 7)
+    with pytest.raises(RuntimeError):
+        counted.publish()
+    counted.publish()
+    assert [each.args for each in made[metrics.IN_FLIGHT].increment.mock_calls] == [(1,), (-1,)]
