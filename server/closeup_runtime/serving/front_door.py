@@ -1,5 +1,6 @@
 """One photo's way through the public model."""
 
+import ctypes
 import functools
 
 import numpy as np
@@ -36,7 +37,12 @@ class FrontDoor:
         if asked.boxes:
             self._check_crops([each.box_xyxy for each in asked.boxes], photo)
         with services.admission.running(photo.pixels, call.check):
-            findings = self._run(call, asked, photo)
+            try:
+                findings = self._run(call, asked, photo)
+            finally:
+                if photo.pixels > _MOST_PIXELS_RESENT:
+                    # If Pillow had to decode it, the C library would keep that memory for good.
+                    ctypes.CDLL(None).malloc_trim(0)
         services.metrics.observe(metrics.OBJECTS, len(findings.objects))
         return document.write(services.settings, findings)
 
