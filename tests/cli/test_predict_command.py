@@ -234,10 +234,10 @@ def test_a_run_cut_anywhere_resumes_to_the_same_file(predict, paint, folder, nam
         out.write_bytes(whole[: int(kept * len(whole))])
         record.write_bytes(lines[: int(recorded * len(lines))])
         paint.settle()
-        before = paint.metric("closeup_objects_count")
+        before = paint.settled("closeup_objects_count")
         assert predict(*flags) == 0
         assert out.read_bytes() == whole
-        assert paint.metric("closeup_objects_count") - before <= 1 + (kept < 1) * 6
+        assert paint.settled("closeup_objects_count") - before <= 1 + (kept < 1) * 6
     if name == "r.json":
         assert len(json.loads(whole)) == 12
 

@@ -24,8 +24,10 @@ def test_no_request_is_lost_or_mislabelled(tmp_path):
         for outcome in client.predict_many(images, concurrency=3):
             answers[updates.version_of(outcome)] += 1
 
-    def answered_by(server):
+    def answered_by(server, is_idle=True):
         with cascades.connect(server) as served:
+            if is_idle:
+                served.settle()
             return served.metric("closeup_requests_total", outcome="ok")
 
     with ExitStack() as stack:
@@ -50,8 +52,8 @@ def test_no_request_is_lost_or_mislabelled(tmp_path):
 
         with cascades.connect(second) as served:
             next(each for each in served.processes() if each.name() == "tritonserver").kill()
-        before = answered_by(updated)
-        until(lambda: answered_by(updated) > before + 30)
+        before = answered_by(updated, is_idle=False)
+        until(lambda: answered_by(updated, is_idle=False) > before + 30)
         done.set()
         for each in loads:
             each.result()

@@ -167,6 +167,8 @@ def test_the_metrics_and_the_log(strict):
     strict.predict(SMALL)
     strict.predict(photos.crowd(7)[0])
     strict.send(b"<html>a secret", request_id="upload\n9").result()
+    # A failure is logged just after it is answered.
+    strict.settle()
     strict.send(SMALL, parameters={"classes": "a secret"}).result()
 
     assert list(read() - before) == [2, 1, 2, 8, 1]
