@@ -2,7 +2,7 @@
 
 from closeup._async_client import AsyncClient
 from closeup._client import Client
-from closeup._description import Cascade, Classifier
+from closeup._description import Cascade, Classifier, Part
 from closeup._errors import CloseupError, InvalidRequestError, ServerError, UnavailableError
 from closeup._local import serve
 from closeup._objects import Classification, DetectedObject
@@ -17,6 +17,7 @@ __all__ = [
     "CloseupError",
     "DetectedObject",
     "InvalidRequestError",
+    "Part",
     "Result",
     "ServerError",
     "UnavailableError",

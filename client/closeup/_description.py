@@ -4,15 +4,34 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from closeup._entries import read
+
 
 @dataclass(frozen=True, kw_only=True)
 class Classifier:
     labels: list[str] | None = field(repr=False)
-    """By class id. None if it gives raw features."""
+    """By class id. None if it gives raw features or text."""
     classes: list[str] | None
     """The detector's labels that it applies to. None is all."""
     top_k: int
     min_score: float
+    part: str | None = None
+    """The part whose objects it sees. `classes` then names that part's labels."""
+    output: str = "classes"
+    """Or "features", or "text"."""
+    aligns: bool = False
+    """Whether it needs an object's points, which a caller's own box lacks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    labels: list[str]
+    """By class id."""
+    of: list[str] | None
+    """The main detector's labels on which it is looked for. None is all."""
+    max_objects: int
+    points: int = 0
+    """Landmarks of each object."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +41,19 @@ class Cascade:
     labels: list[str]
     """The detector's, by class id."""
     classifiers: Mapping[str, Classifier]
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    points: int = 0
+    """Landmarks of each of the detector's objects."""
+    tiles: int | None = None
+    """The side of the squares that are searched besides the whole photo, in pixels."""
 
     @classmethod
     def _from_dict(cls, document: Mapping[str, Any]) -> Self:
-        keys = ("labels", "classes", "top_k", "min_score")
-        classifiers = {
-            name: Classifier(**{key: each[key] for key in keys})
-            for name, each in document["classifiers"].items()
-        }
-        fields = {key: document[key] for key in ("name", "build", "labels")}
-        return cls(classifiers=classifiers, **fields)
+        classifiers = {name: _classifier(each) for name, each in document["classifiers"].items()}
+        parts = {name: read(Part, each) for name, each in document.get("parts", {}).items()}
+        return read(cls, document, classifiers=classifiers, parts=parts)
+
+
+def _classifier(entry: Mapping[str, Any]) -> Classifier:
+    usual = "features" if entry["labels"] is None else "classes"
+    return read(Classifier, entry, output=entry.get("output", usual))

@@ -1,10 +1,13 @@
 """One object of a result, and what the classifiers made of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from closeup._entries import read, write
 from closeup._text import printable
+
+_ONLY_WITH_CONTENT = ("features", "skipped", "points", "parts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,14 @@ class DetectedObject:
     """For each classifier that ran and gives raw features, those."""
     skipped: Mapping[str, str] = field(default_factory=dict)
     """For each classifier that applies to this class but did not run, why: "too_small"."""
+    points: Sequence[tuple[float, float, float]] = ()
+    """The detector's landmarks, if it gives any: x and y in pixels of the photo, and a score."""
+    parts: Mapping[str, list["DetectedObject"]] = field(default_factory=dict)
+    """For each part that was looked for on this object, what was found, best first."""
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        # A pickle of the first release has no parts.
+        vars(self).update({"parts": {}, **state})
 
     def __str__(self) -> str:
         box = ", ".join(f"{value:.0f}" for value in self.box)
@@ -38,24 +49,33 @@ class DetectedObject:
 
 
 def classification(entry: Mapping[str, Any]) -> Classification:
-    return Classification(**_class_of(entry))
+    return read(Classification, entry)
 
 
 def detected_object(entry: Mapping[str, Any]) -> DetectedObject:
-    classifications = {
-        name: list(map(classification, ranked)) for name, ranked in entry["classifications"].items()
-    }
-    return DetectedObject(
+    return read(
+        DetectedObject,
+        entry,
         box=tuple(entry["box"]),
-        classifications=classifications,
-        features=entry.get("features", {}),
-        skipped=entry.get("skipped", {}),
-        **_class_of(entry),
+        classifications=_by_name(classification, entry["classifications"]),
+        points=tuple(map(tuple, entry.get("points", ()))),
+        parts=_by_name(detected_object, entry.get("parts", {})),
     )
 
 
-def _class_of(entry: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: entry[key] for key in ("label", "class_id", "score")}
+def to_entry(found: DetectedObject) -> dict[str, Any]:
+    entry = write(
+        found,
+        box=list(found.box),
+        classifications=_by_name(write, found.classifications),
+        points=list(map(list, found.points)),
+        parts=_by_name(to_entry, found.parts),
+    )
+    return {key: value for key, value in entry.items() if value or key not in _ONLY_WITH_CONTENT}
+
+
+def _by_name(convert: Callable[[Any], Any], lists: Mapping[str, Any]) -> dict[str, list[Any]]:
+    return {name: list(map(convert, each)) for name, each in lists.items()}
 
 
 def answers(found: DetectedObject) -> dict[str, str]:

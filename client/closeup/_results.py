@@ -4,13 +4,14 @@ import math
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from closeup._address import FilePath
+from closeup._entries import read, write
 from closeup._objects import Classification as Classification  # Older pickles name it here.
-from closeup._objects import DetectedObject, detected_object
+from closeup._objects import DetectedObject, detected_object, to_entry
 from closeup._table import render
 from closeup._types import Array, FileSource, ImageSource, Picture
 
@@ -33,24 +34,12 @@ class Result:
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Self:
-        """Reads a result document. Fields that this version doesn't know are ignored."""
-        return cls(
-            build=document["build"],
-            width=document["width"],
-            height=document["height"],
-            truncated=document["truncated"],
-            objects=[detected_object(each) for each in document["objects"]],
-        )
+        """Reads a result document. Keys that this version doesn't know are kept for `to_dict`."""
+        return read(cls, document, objects=list(map(detected_object, document["objects"])))
 
     def to_dict(self) -> dict[str, Any]:
         """The result document."""
-        document: dict[str, Any] = {"format": _FORMAT, **asdict(self)}
-        for each in document["objects"]:
-            each["box"] = list(each["box"])
-            for key in ("features", "skipped"):
-                if not each[key]:
-                    del each[key]
-        return document
+        return {"format": _FORMAT, **write(self, objects=list(map(to_entry, self.objects)))}
 
     @property
     def xyxy(self) -> Array:

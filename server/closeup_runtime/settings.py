@@ -12,6 +12,9 @@ FILE_NAME = "cascade.json"
 # This is compiled into the detector's graph, so no request can go below it.
 LOWEST_SCORE = 0.01
 
+# Marks a field that the first release lacked. At its default, a build's digest leaves it out.
+ADDED = {"added": True}
+
 Size = tuple[int, int]
 # The first three are a classifier's `resize`. The last two are the letterboxes of YOLOX and YOLOv5.
 Fit = Literal["stretch", "pad", "center_crop", "top_left", "centred"]

@@ -5,7 +5,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from closeup_cli.predict.pictures import folder_name
+from closeup_server.files.label_folders import folder_name
 
 
 @given(*[st.text(max_size=9) | st.sampled_from(["..", ".", "a/b", "a%2Fb", "NUL", "C:\\x"])] * 2)

@@ -12,7 +12,8 @@ import numpy as np
 from closeup import DetectedObject, Result
 from closeup_cli.check import plain_pixels as pixels
 from closeup_cli.check import tallies
-from closeup_cli.check.plain_networks import Found, PlainClassifier, PlainDetector, overlap
+from closeup_cli.check.plain_classifier import PlainClassifier
+from closeup_cli.check.plain_detector import Found, PlainDetector, overlap
 from closeup_cli.check.plain_pixels import Edges
 from closeup_cli.check.sheet import Sheet
 from closeup_cli.check.tallies import Row

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from closeup import DetectedObject
-from closeup_cli.check.plain_networks import Found, overlap
+from closeup_cli.check.plain_detector import Found, overlap
 from closeup_runtime.tensors import Array
 
 SCORE_TOLERANCE = 0.01

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,11 +13,7 @@ from closeup._images import picture_of
 from closeup_cli.predict.inputs import STANDARD_INPUT
 from closeup_cli.predict.paths import CROP, identity, key
 from closeup_server.files import photo_files
-
-# File systems take 255 bytes, and a number and a suffix are still to come.
-_LONGEST_NAME = 200
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[. -]|[. ]$')
-_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+from closeup_server.files.label_folders import folder_name, shortened
 
 
 class Pictures:
@@ -65,7 +60,7 @@ class Pictures:
             if given := earlier.get(key(photo)):
                 yield photo, Path(given).name
                 continue
-            base = "stdin" if photo == STANDARD_INPUT else _shortened(photo.stem)
+            base = "stdin" if photo == STANDARD_INPUT else shortened(photo.stem)
             counter = numbers.setdefault(base.casefold(), itertools.count(1))
             for stem in (base if n == 1 else f"{base}-{n}" for n in counter):
                 picture = self._draw and identity(self._draw / f"{stem}{photo_files.PICTURE}")
@@ -73,20 +68,6 @@ class Pictures:
                     break
             taken.add(stem.casefold())
             yield photo, stem
-
-
-def folder_name(label: str) -> str:
-    """One folder on any system. What is unsafe is written as in a URL, so labels stay apart."""
-    name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", label)
-    if _DEVICES.match(name):
-        name = f"%{ord(name[0]):02X}{name[1:]}"
-    return _shortened(name) or "(none)"
-
-
-def _shortened(name: str) -> str:
-    while len(os.fsencode(name)) > _LONGEST_NAME:
-        name = name[:-1]
-    return name
 
 
 def _save(picture: Image.Image, path: Path, quality: int) -> None:

@@ -20,6 +20,10 @@ class ModelError(Exception):
     """A call to an inner model failed. The text may hold tracebacks and paths: log it only."""
 
 
+class BadOutputError(ModelError):
+    """A network answered, with values that mean nothing. It would do so again."""
+
+
 def unavailable(code: str, cause: str) -> RequestError:
     """For a request that may succeed later, or on another server."""
     return RequestError(code, cause, "UNAVAILABLE")

@@ -11,6 +11,7 @@ from closeup_runtime.settings import Classifier, Detector, Settings, Stage
 from closeup_server.build import forms, pipelines, served_graphs
 from closeup_server.build.configs import Config, Configs
 from closeup_server.build.pipelines import Pipeline
+from closeup_server.build.precision import in_its_precision
 from closeup_server.errors import BuildError
 from closeup_server.files import folders
 from closeup_server.graphs import work
@@ -84,7 +85,7 @@ class _Writer:
             network = calibration.to_int8(self._plan, name, detector, network)
         elif self._sizing.device == "cpu" and not plan.execution.accelerator:
             network = forms.fastest(network)
-        network = served_graphs.in_its_precision(network, plan.execution, f"classifiers.{name}")
+        network = in_its_precision(network, plan.execution, f"classifiers.{name}")
         network = served_graphs.classifier(plan, network, folds)
 
         self._dali(self._configs.crop(name, network, plan.fitting), pipelines.crop(plan, folds))

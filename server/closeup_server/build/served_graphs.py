@@ -1,20 +1,14 @@
 """The ONNX graphs that Triton serves."""
 
-import logging
-
+from closeup_server.build.precision import in_its_precision
 from closeup_server.errors import BuildError
-from closeup_server.graphs import fp16, nms
-from closeup_server.graphs.graph import Graph, Network, nodes_in
+from closeup_server.graphs import nms
+from closeup_server.graphs.graph import Graph, Network
 from closeup_server.networks import labels
 from closeup_server.networks.detectors.family import Family
 from closeup_server.networks.exports import adapt
 from closeup_server.plan.classifier_plan import ClassifierPlan
 from closeup_server.plan.detector_plan import DetectorPlan
-from closeup_server.plan.execution import Execution
-
-_QUANTISING = {"QuantizeLinear", "DynamicQuantizeLinear"}
-
-log = logging.getLogger(__name__)
 
 
 def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> list[Network]:
@@ -58,23 +52,6 @@ def copy_of_output(network: Network) -> Network:
     graph = Graph.after(network)
     graph.output("OUTPUT", graph.input, network.output_dims)
     return Network(graph.model, network.size_hw, network.output_dims)
-
-
-def in_its_precision(network: Network, execution: Execution, table: str) -> Network:
-    operators = {node.op_type for node in nodes_in(network.model.graph)}
-    if execution.precision == "fp16" and operators & _QUANTISING:
-        raise BuildError(f'{table} is quantised already. Remove precision = "fp16".')
-    if execution.accelerator != "tensorrt":
-        return fp16.convert(network) if execution.precision == "fp16" else network
-    if "NonMaxSuppression" in operators:
-        raise BuildError(f"{table} has its own NMS. For TensorRT, export it without.")
-    gives_pixels = table == "detector" and (network.samples > min(network.size_hw) / 2).any()
-    if gives_pixels and execution.precision == "fp16":
-        log.warning(
-            "This detector's file decodes its own boxes, and TensorRT may do that in FP16, which "
-            "moves a box by up to half a pixel of its input. Without TensorRT it stays in FP32."
-        )
-    return network
 
 
 def _shrinks(network: Network, family: Family) -> bool:

@@ -3,23 +3,29 @@
 from closeup_server.config.reading import load
 from closeup_server.config.schema import (
     DEFAULT,
+    BoxesConfig,
     ClassifierConfig,
     Config,
     DetectorConfig,
     Fit,
     Interpolation,
     Output,
+    PartConfig,
     Precision,
+    RegionConfig,
 )
 
 __all__ = [
     "DEFAULT",
+    "BoxesConfig",
     "ClassifierConfig",
     "Config",
     "DetectorConfig",
     "Fit",
     "Interpolation",
     "Output",
+    "PartConfig",
     "Precision",
+    "RegionConfig",
     "load",
 ]

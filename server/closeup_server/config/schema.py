@@ -9,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    ValidationInfo,
     field_validator,
 )
 
@@ -25,7 +26,7 @@ Precision = Literal["fp32", "fp16", "int8", "bf16"]
 Fit = Literal["stretch", "pad", "center_crop"]
 # OpenCV's name for its resize, then Pillow's names for its own.
 Interpolation = Literal["linear", "nearest", "bilinear", "bicubic", "lanczos"]
-Output = Literal["softmax", "sigmoid", "probabilities", "features"]
+Output = Literal["softmax", "sigmoid", "probabilities", "features", "text"]
 
 _ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 # "openvino", "tensorrt", or ONNX Runtime's name for another execution provider.
@@ -42,6 +43,10 @@ def _one_for_all(count: int) -> BeforeValidator:
 
 Names = Annotated[list[str], Field(min_length=1), _one_for_all(1)]
 Sides = Annotated[tuple[Positive, Positive], _one_for_all(2)]
+ColorOrder = Annotated[Literal["rgb", "bgr"] | None, _ANY_CASE]
+Means = Annotated[tuple[Fraction, Fraction, Fraction], _one_for_all(3)]
+Deviations = Annotated[tuple[Deviation, Deviation, Deviation], _one_for_all(3)]
+Template = Annotated[list[tuple[Fraction, Fraction]], Field(min_length=2)]
 
 
 class Table(BaseModel):
@@ -49,49 +54,46 @@ class Table(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_booleans(cls, value: object) -> object:
+    def _refuse_booleans(cls, value: object, info: ValidationInfo) -> object:
         """Pydantic would read them as 0 and 1."""
-        if isinstance(value, bool):
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
             raise ValueError("true and false are not valid here")
         return value
 
 
-class DetectorConfig(Table):
+class BoxesConfig(Table):
+    """What [detector] and [parts.NAME] share."""
+
     # None is the default detector, which alone may be replaced by the fallback.
     model: str | None = None
     family: Annotated[str, StringConstraints(to_lower=True)] | None = None
+    decoder: str | None = None
     labels: str | list[str] | None = None
     size: Sides | None = None
+    resize: Annotated[Literal["stretch", "pad", "pad_corner"] | None, _ANY_CASE] = None
+    color_order: ColorOrder = None
+    mean: Means | None = None
+    std: Deviations | None = None
+    box_units: Annotated[Literal["pixels", "fractions"] | None, _ANY_CASE] = None
+    points: Annotated[int, Field(ge=0)] | None = None
     classes: Names | None = None
     min_score: Threshold | None = None
     class_min_score: dict[str, Threshold] = {}
+    nms: Annotated[Literal["per_class", "all_classes"], _ANY_CASE] = "per_class"
     nms_iou: Fraction = 0.45
-    padding: Annotated[Literal["least", "full"] | None, _ANY_CASE] = None
     precision: Annotated[Literal["fp32", "fp16"], _ANY_CASE] = "fp32"
     accelerator: Accelerator | None = None
 
 
-class ClassifierConfig(Table):
-    model: str
-    labels: str | list[str] | None = None
-    classes: Names | None = None
+class RegionConfig(Table):
+    """Which part of an object a classifier or a part's detector sees."""
+
     region: tuple[Fraction, Fraction, Fraction, Fraction] = (0, 0, 1, 1)
     margin: Fraction = 0
     min_size: Annotated[int, Field(ge=0)] = 0
-    size: Sides | None = None
-    resize: Annotated[Fit, _ANY_CASE] = "stretch"
-    interpolation: Annotated[Interpolation | None, _ANY_CASE] = None
-    fill: Annotated[int, Field(ge=0, le=255)] = 0
-    color_order: Annotated[Literal["rgb", "bgr"] | None, _ANY_CASE] = None
-    mean: Annotated[tuple[Fraction, Fraction, Fraction], _one_for_all(3)] | None = None
-    std: Annotated[tuple[Deviation, Deviation, Deviation], _one_for_all(3)] | None = None
-    output: Annotated[Output | None, _ANY_CASE] = None
-    output_name: str | None = None
-    top_k: Positive | None = None
-    min_score: Fraction | None = None
-    precision: Annotated[Precision, _ANY_CASE] = "fp32"
-    calibration: str | None = None
-    accelerator: Accelerator | None = None
 
     @field_validator("region")
     @classmethod
@@ -99,6 +101,44 @@ class ClassifierConfig(Table):
         if region[0] >= region[2] or region[1] >= region[3]:
             raise ValueError("it is [x1, y1, x2, y2], with x1 below x2 and y1 below y2")
         return region
+
+
+class DetectorConfig(BoxesConfig):
+    padding: Annotated[Literal["least", "full"] | None, _ANY_CASE] = None
+    tiles: Annotated[int, Field(ge=32)] | None = None
+    if_empty: Annotated[Literal["photo"] | None, _ANY_CASE] = None
+
+
+class PartConfig(RegionConfig, BoxesConfig):
+    model: str
+    of: Names | None = None
+    max_objects: Positive | None = None
+
+
+class ClassifierConfig(RegionConfig):
+    model: str
+    labels: str | list[str] | None = None
+    examples: str | None = None
+    unknown: bool = True
+    names: list[str] | None = None
+    prompt: str | None = None
+    part: str | None = None
+    classes: Names | None = None
+    align: Annotated[Literal["corners", "face"] | Template | None, _ANY_CASE] = None
+    size: Sides | None = None
+    resize: Annotated[Fit, _ANY_CASE] = "stretch"
+    interpolation: Annotated[Interpolation | None, _ANY_CASE] = None
+    fill: Annotated[int, Field(ge=0, le=255)] = 0
+    color_order: ColorOrder = None
+    mean: Means | None = None
+    std: Deviations | None = None
+    output: Annotated[Output | None, _ANY_CASE] = None
+    output_name: str | None = None
+    top_k: Positive | None = None
+    min_score: Fraction | None = None
+    precision: Annotated[Precision, _ANY_CASE] = "fp32"
+    calibration: str | None = None
+    accelerator: Accelerator | None = None
 
 
 class LimitsConfig(Table):
@@ -120,6 +160,7 @@ class Config(Table):
     name: Name = "closeup"
     normalise_in: Annotated[Literal["network", "dali"] | None, _ANY_CASE] = None
     detector: DetectorConfig = DetectorConfig()
+    parts: dict[Name, PartConfig] = {}
     classifiers: dict[Name, ClassifierConfig] = {}
     limits: LimitsConfig = LimitsConfig()
 

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import Field, dataclass, fields, is_dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import pooch
 
-from closeup_runtime.settings import Limits
+from closeup_runtime.settings import ADDED, Limits
 from closeup_server.config import Config
 from closeup_server.networks.exports import export
 from closeup_server.plan import classifier_plan, detector_plan
@@ -60,7 +60,9 @@ def make(config: Config, folder: Path, device: Device, *, allow_fallback: bool) 
     is_exact = all(each.precision in ("fp32", "fp16") for each in config.classifiers.values())
     padding = config.detector.padding or ("full" if is_exact else "least")
     normalise_in = config.normalise_in or ("network" if device == "cpu" else "dali")
-    detector = detector_plan.make(config.detector, folder, allow_fallback, padding == "least")
+    detector = detector_plan.make(
+        "detector", config.detector, folder, allow_fallback, padding == "least"
+    )
     classifiers = {
         name: classifier_plan.make(f"classifiers.{name}", each, detector, folder)
         for name, each in config.classifiers.items()
@@ -78,6 +80,16 @@ def _content(value: object) -> object:
     if isinstance(value, Photos):
         return value.digests
     if is_dataclass(value):
-        parts = {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
+        parts = {
+            field.name: getattr(value, field.name)
+            for field in fields(value)
+            if _counts(field, value)
+        }
         return {name: part for name, part in parts.items() if not callable(part)}
     raise TypeError(value)
+
+
+def _counts(field: Field[Any], owner: object) -> bool:
+    return field.compare and (
+        field.metadata != ADDED or getattr(owner, field.name) != field.default
+    )

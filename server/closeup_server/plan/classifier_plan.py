@@ -15,7 +15,7 @@ from closeup_server.networks.classifiers import onnx_file, timm_models
 from closeup_server.networks.classifiers.source import Source, Training
 from closeup_server.networks.downloads import fetch
 from closeup_server.networks.exports import export
-from closeup_server.plan import execution, model_files
+from closeup_server.plan import execution, model_files, route_plan
 from closeup_server.plan.detector_plan import DetectorPlan
 from closeup_server.plan.execution import Execution
 
@@ -58,7 +58,7 @@ def make(
     table: str, config: ClassifierConfig, detector: DetectorPlan, folder: Path
 ) -> ClassifierPlan:
     run_as = execution.settle(table, config, folder)
-    route = _route(table, config, detector)
+    route = route_plan.make(table, config, detector)
     source = _source(table, config, folder)
     head = heads.choose(table, config.output, source)
     usual_min_score = _MULTI_LABEL_MIN_SCORE if head.is_multi_label else 0
@@ -74,15 +74,6 @@ def make(
         execution=run_as,
         head=head.name,
     )
-
-
-def _route(table: str, config: ClassifierConfig, detector: DetectorPlan) -> Route:
-    class_ids = labels.selection(config.classes, detector.labels, f"{table}.classes")
-    for class_id in class_ids or []:
-        if detector.class_ids is not None and class_id not in detector.class_ids:
-            name = detector.labels[class_id]
-            raise ConfigError(f"{table}.classes has {name!r}, which detector.classes leaves out.")
-    return Route(class_ids, list(config.region), config.margin, config.min_size)
 
 
 def _source(table: str, config: ClassifierConfig, folder: Path) -> Source:

@@ -1,14 +1,14 @@
-"""Settles [detector] against the catalogue, or against the user's own file."""
+"""Settles [detector], or the detector of a part, against the catalogue or the user's own file."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from closeup_runtime.contract.errors import suggestion
-from closeup_runtime.settings import Fitting
-from closeup_server.config import DetectorConfig
+from closeup_runtime.settings import ADDED, Fitting
+from closeup_server.config import BoxesConfig
 from closeup_server.errors import ConfigError, DownloadError
 from closeup_server.graphs.graph import Network, Normalisation, Size
 from closeup_server.networks import catalogue, coco, labels
@@ -47,6 +47,7 @@ class DetectorPlan:
     nms_iou: float
     trims_padding: bool
     execution: Execution
+    points: int = field(default=0, metadata=ADDED)  # Of each object.
 
     def fitting(self, size_step: int | None) -> Fitting:
         """`size_step` is the served graph's."""
@@ -54,28 +55,30 @@ class DetectorPlan:
 
 
 def make(
-    config: DetectorConfig, folder: Path, allow_fallback: bool, trims_padding: bool
+    table: str, config: BoxesConfig, folder: Path, allow_fallback: bool, trims_padding: bool
 ) -> DetectorPlan:
     if trims_padding and config.accelerator == "tensorrt":
-        raise ConfigError('detector.padding = "least" can\'t go with TensorRT. Remove one of them.')
+        raise ConfigError(f'{table}.padding = "least" can\'t go with TensorRT. Remove one of them.')
     name = config.model if config.model is not None else catalogue.DEFAULT_DETECTOR
     if name.lower() in catalogue.DETECTORS:
-        source = _from_catalogue(name.lower(), config, allow_fallback)
+        source = _from_catalogue(table, name.lower(), config, allow_fallback)
     else:
-        source = _from_file(model_files.find("detector", name, folder, catalogue.DETECTORS), config)
+        source = _from_file(
+            table, model_files.find(table, name, folder, catalogue.DETECTORS), config
+        )
     if "nms_iou" in config.model_fields_set and not source.family.needs_nms:
-        log.warning("detector.nms_iou is unused, since %s gives finished boxes.", source.weights)
+        log.warning("%s.nms_iou is unused, since %s gives finished boxes.", table, source.weights)
 
-    names = _labels(source, config, folder)
+    names = _labels(table, source, config, folder)
     return DetectorPlan(
         source=source,
         labels=names,
-        class_ids=labels.selection(config.classes, names, "detector.classes"),
+        class_ids=labels.selection(config.classes, names, f"{table}.classes"),
         min_score=config.min_score or source.min_score,
         class_min_scores={
             class_id: score
             for label, score in config.class_min_score.items()
-            for class_id in labels.ids_of(label, names, "detector.class_min_score")
+            for class_id in labels.ids_of(label, names, f"{table}.class_min_score")
         },
         nms_iou=config.nms_iou,
         trims_padding=trims_padding,
@@ -83,11 +86,11 @@ def make(
     )
 
 
-def _from_catalogue(name: str, config: DetectorConfig, allow_fallback: bool) -> Source:
+def _from_catalogue(table: str, name: str, config: BoxesConfig, allow_fallback: bool) -> Source:
     entry = catalogue.DETECTORS[name]
     if config.family not in (None, entry.family.name):
         raise ConfigError(
-            f"detector.family is {config.family}, but {name} is a {entry.family.name}."
+            f"{table}.family is {config.family}, but {name} is a {entry.family.name}."
         )
     try:
         weights = fetch(entry.weights)
@@ -104,7 +107,7 @@ def _from_catalogue(name: str, config: DetectorConfig, allow_fallback: bool) -> 
         load = partial(entry.build, weights, size)
     else:
         file = export.read(weights)
-        size = file.size_for("detector", config.size)
+        size = file.size_for(table, config.size)
         load = partial(recognition.load, file, size)
     names = list(coco.LABELS)
     return Source(weights, size, load, entry.family, len(names), names, entry.min_score)
@@ -122,12 +125,12 @@ def _fallback(error: DownloadError, is_allowed: bool) -> catalogue.Detector:
     return catalogue.DETECTORS[fallback]
 
 
-def _from_file(path: Path, config: DetectorConfig) -> Source:
+def _from_file(table: str, path: Path, config: BoxesConfig) -> Source:
     if config.family is not None and config.family not in families.NAMES:
         hint = suggestion(config.family, families.NAMES)
-        raise ConfigError(f"detector.family: {config.family!r} is unknown; {hint}")
+        raise ConfigError(f"{table}.family: {config.family!r} is unknown; {hint}")
     file = export.read(path)
-    network = recognition.load(file, file.size_for("detector", config.size))
+    network = recognition.load(file, file.size_for(table, config.size))
     family = recognition.family_of(file, network, config.family)
     if file.takes_bytes:
         family = replace(family, normalisation=Normalisation(bgr=family.normalisation.bgr))
@@ -137,25 +140,25 @@ def _from_file(path: Path, config: DetectorConfig) -> Source:
         raise ConfigError(
             f"{path} names {len(names)} classes, but its output {[1, *network.output_dims]} would "
             f"have {classes}. If it is a detector, and no pose or segmentation model, "
-            "set detector.labels."
+            f"set {table}.labels."
         )
     classes = classes or (len(names) if names else None)
     return Source(path, network.size_hw, lambda: network, family, classes, names)
 
 
-def _labels(source: Source, config: DetectorConfig, folder: Path) -> list[str]:
+def _labels(table: str, source: Source, config: BoxesConfig, folder: Path) -> list[str]:
     names = source.labels if config.labels is None else labels.resolve(config.labels, folder)
     if not names:
         count = f"its {source.classes}" if source.classes else "its"
         raise ConfigError(
             f"{source.weights} doesn't name {count} classes. "
-            'Set detector.labels to "coco", a file or a list.'
+            f'Set {table}.labels to "coco", a file or a list.'
         )
     if source.classes:
-        labels.check_count(names, source.classes, source.weights, "detector.labels")
+        labels.check_count(names, source.classes, source.weights, f"{table}.labels")
     elif (highest := int(source.load().samples[..., -1].max())) >= len(names):
         raise ConfigError(
             f"{source.weights} has {highest + 1} classes or more, "
-            f"but detector.labels gives {len(names)} labels."
+            f"but {table}.labels gives {len(names)} labels."
         )
     return names

@@ -10,7 +10,7 @@ from PIL import Image
 
 from closeup import CloseupError
 from closeup_cli.check import plain_pixels
-from closeup_cli.check.plain_networks import PlainClassifier
+from closeup_cli.check.plain_classifier import PlainClassifier
 from support import cascades, networks, photos, stages
 
 STATED = 'labels = ["a", "b", "c"]\nmean = 0\nstd = 1\n'
