@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from closeup import Client, CloseupError
 from closeup._address import Address
+from closeup_cli import cascade_flags
 
 if TYPE_CHECKING:
     from closeup_server.plan.cascade_plan import Plan
@@ -33,9 +34,11 @@ def reached(args: Namespace) -> Iterator[tuple[str, str]]:
         return
     require_extra()
     from closeup_server import local
+    from closeup_server.config.changes import Changes
 
+    changes = Changes(**cascade_flags.given(args))
     hardware = local.Hardware(args.device, args.gpus) if "device" in args else local.Hardware()
-    with local.embedded_server(args.config, hardware) as embedded:
+    with local.embedded_server(args.config, hardware, changes=changes) as embedded:
         yield embedded.grpc_url, embedded.model
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from closeup_server import config
 from closeup_server.build import instructions, store
+from closeup_server.config.changes import Changes
 from closeup_server.embedded import gpus, host
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.embedded.server import EmbeddedServer
@@ -26,6 +27,7 @@ class Hardware(NamedTuple):
 
 
 _CPU = Hardware()
+_UNCHANGED = Changes()
 
 
 def build(config_file: Path | None, hardware: Hardware, out: Path, is_shared: bool) -> str:
@@ -41,9 +43,9 @@ def build(config_file: Path | None, hardware: Hardware, out: Path, is_shared: bo
     return instructions.for_triton(out, cascade.name, sizing, requirements)
 
 
-def local_plan(config_file: Path | None) -> cascade_plan.Plan:
+def local_plan(config_file: Path | None, changes: Changes = _UNCHANGED) -> cascade_plan.Plan:
     """Pixels cross between the embedded server's processes on any device, so as for a CPU."""
-    return cascade_plan.make(*_settings(config_file), "cpu", allow_fallback=True)
+    return cascade_plan.make(*_settings(config_file, changes), "cpu", allow_fallback=True)
 
 
 def embedded_server(
@@ -51,13 +53,14 @@ def embedded_server(
     hardware: Hardware = _CPU,
     ports: Ports | None = None,
     address: str = LOOPBACK,
+    changes: Changes = _UNCHANGED,
 ) -> EmbeddedServer:
     """Builds if need be. The server starts on entering the result."""
     # These fail before a long download rather than after it.
     host.libpython_folder()
     claim(ports or Ports(), address)
     where = _describe(hardware)
-    return _embedded(local_plan(config_file), hardware, where, ports, address)
+    return _embedded(local_plan(config_file, changes), hardware, where, ports, address)
 
 
 def server_for(cascade: cascade_plan.Plan) -> EmbeddedServer:
@@ -98,13 +101,17 @@ def _sizing(hardware: Hardware) -> Sizing:
     return replace(sizing, gpus=hardware.gpus, engine_cache=hardware.engine_cache)
 
 
-def _settings(config_file: Path | None) -> tuple[config.Config, Path]:
+def _settings(
+    config_file: Path | None, changes: Changes = _UNCHANGED
+) -> tuple[config.Config, Path]:
     """With the folder that its paths start from."""
     if config_file:
-        settings = config.load(config_file)
+        settings = changes.applied_to(config.load(config_file))
         if not settings.classifiers:
             log.info("%s has no [classifiers.NAME], so objects are only detected.", config_file)
         return settings, config_file.parent
+    if changes.classifiers:
+        return changes.applied_to(config.Config()), Path()
     if Path("closeup.toml").exists():
         log.warning("Using the default cascade. To use ./closeup.toml, pass --config closeup.toml.")
-    return config.DEFAULT, Path()
+    return changes.applied_to(config.DEFAULT), Path()

@@ -1,0 +1,45 @@
+"""What the command line changes in a configuration."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from closeup_server.config.schema import Config
+from closeup_server.errors import ConfigError
+
+
+class Changes(NamedTuple):
+    examples: Path | None = None
+    names: list[str] | None = None
+    detector: str | None = None
+    tiles: int | None = None
+    # The detector's labels that the new classifiers see. Whole examples are cropped to them.
+    classes: list[str] | None = None
+
+    @property
+    def classifiers(self) -> dict[str, dict[str, Any]]:
+        """Each is called after its flag."""
+        # A path in a file starts from that file's folder, and this one from the working folder.
+        keys = {"examples": self.examples and str(self.examples.absolute()), "names": self.names}
+        return {key: {key: value, "classes": self.classes} for key, value in keys.items() if value}
+
+    def applied_to(self, config: Config) -> Config:
+        tables = {key: getattr(config, key) for key in config.model_fields_set}
+        tables["classifiers"] = dict(config.classifiers)
+        keys = {"model": self.detector, "tiles": self.tiles}
+        if given := {key: value for key, value in keys.items() if value is not None}:
+            tables["detector"] = config.detector.model_dump(mode="json", exclude_unset=True) | given
+        for name, table in self.classifiers.items():
+            if name in config.classifiers:
+                raise ConfigError(
+                    f"--{name} adds [classifiers.{name}], which --config has already."
+                )
+            tables["classifiers"][name] = table
+        try:
+            return Config.model_validate(tables)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"][:2]))
+            message = problem["msg"].removeprefix("Value error, ")
+            raise ConfigError(f"These flags make {where} invalid: {message}") from error
