@@ -1,42 +1,32 @@
 """An upload as an image: its header always, its pixels only where DALI can't be left to it."""
 
 import io
+import math
 import re
-import struct
 import threading
 import warnings
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from closeup_runtime.contract.errors import ModelError, RequestError
 from closeup_runtime.settings import Limits
-from closeup_runtime.uploads import jpeg, signatures, wrapping
 
 try:
     import pi_heif
-    from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+    from PIL import Image, UnidentifiedImageError
 except ModuleNotFoundError as error:
     remedy = "Triton's Python needs the packages of the repository's requirements.txt"
     raise ModuleNotFoundError(f"{error}. {remedy}: pillow and pi-heif") from None
 
+from closeup_runtime.uploads import jpeg, layouts, pictures, signatures, suitability, wrapping
+
 # Pillow's names. Its other readers stay away from uploads: one of them runs Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
 _ADVICE = "send a JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC or AVIF file, or its base64"
 # libpng and OpenCV, which DALI decodes with, go no further.
 _LONGEST_SIDE = 1_000_000
 # Pillow reads some headers a byte at a time, in Python.
 _MOST_HEADER_READS = 100_000
 _CUT_SHORT = re.compile(r"truncat|end of file|not enough image data|not large enough", re.I)
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 @dataclass(frozen=True)
@@ -54,19 +44,24 @@ class Photo:
         return self.size_wh[0] * self.size_wh[1]
 
 
+def set_up_pillow(limits: Limits) -> None:
+    """Changes the whole process, so it is only for the front door's own."""
+    # Pillow stops at twice this, also for a frame that outgrows the size in its header.
+    Image.MAX_IMAGE_PIXELS = int(limits.megapixels * 1e6 / 2) + 1
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    pi_heif.options.THUMBNAILS = pi_heif.options.DEPTH_IMAGES = pi_heif.options.AUX_IMAGES = False
+    # Load the readers now rather than during the first request.
+    Image.init()
+
+
 class Reader:
-    """A process needs only one, which sets Pillow up for it."""
+    """Without `set_up_pillow`, the process's own limit on pixels holds as well as ours."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         # Opening a GIF can allocate its whole frame, before admission has counted it.
         self._openers = threading.Semaphore(4)
-        # Pillow stops at twice this, also for a frame that outgrows the size in its header.
-        Image.MAX_IMAGE_PIXELS = int(limits.megapixels * 1e6 / 2) + 1
-        warnings.filterwarnings("ignore", module=r"PIL\.")
-        pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-        # Load the readers now rather than during the first request.
-        Image.init()
+        set_up_pillow(limits)
 
     def read_header(self, upload: bytes) -> Photo:
         """Refuses what no decoder should see. It decodes no pixels."""
@@ -79,16 +74,17 @@ class Reader:
         with self._openers:
             stream = _HeaderStream(file)
             try:
-                image = Image.open(stream, formats=_FORMATS)
-                suits_dali = _suits_dali(image, file, stream.tell())
+                image = pictures.identify(stream, _FORMATS)
+                suits_dali = suitability.suits_dali(image, file, stream.tell())
             except Image.DecompressionBombError as error:
-                raise self._too_many_pixels(int(re.findall(r"\d+", str(error))[0])) from None
+                pixels, pillows_limit = map(int, re.findall(r"\d+", str(error))[:2])
+                raise self._too_many_pixels(pixels, pillows_limit / 1e6) from None
             except Exception as error:  # Pillow's readers raise many kinds.
                 if isinstance(error, UnidentifiedImageError) and not signatures.format_of(file):
                     raise _unrecognised(upload, file) from None
                 raise _damaged(error, file, stream.ran_out) from error
             width, height = image.size
-            if suits_dali and image.format in ("JPEG", "MPO") and _orientation(image) > 4:
+            if suits_dali and image.format in ("JPEG", "MPO") and pictures.orientation(image) > 4:
                 width, height = height, width
 
         if width * height > self._limits.megapixels * 1e6:
@@ -101,26 +97,17 @@ class Reader:
         return Photo(file, (width, height), suits_dali)
 
     def load(self, photo: Photo) -> Image.Image:
-        """Raises if the file is at fault."""
+        """Upright and RGB. Raises if the file is at fault."""
         try:
-            image = Image.open(io.BytesIO(photo.file), formats=_FORMATS)
-            # OpenJPEG would fill in what is missing with black.
-            if image.format == "JPEG2000" and _lacks_its_end(photo.file):
-                raise EOFError
-            image.load()
+            return pictures.decode(photo.file, _FORMATS)
+        except layouts.UnreadLayoutError as error:
+            raise RequestError("image_unrecognised", str(error)) from None
         except Exception as error:
             raise _damaged(error, photo.file) from error
-        return image
 
     def decode(self, photo: Photo) -> Photo:
         """The fallback: Pillow's upright pixels, in a file that DALI is sure to read as it is."""
         image = self.load(photo)
-        turn = _UPRIGHT.get(_orientation(image))
-        try:
-            image = _as_rgb(image)
-        except Exception as error:
-            raise _damaged(error, photo.file) from error
-        image = image if turn is None else image.transpose(turn)
         file = io.BytesIO()
         image.save(file, "PPM")
         return replace(photo, file=file.getvalue(), size_wh=image.size, suits_dali=True)
@@ -135,8 +122,8 @@ class Reader:
             cause = f"the upload has {shown / 2**20:.1f} MiB, and a file may have {limit:g}"
             raise RequestError("file_too_large", cause)
 
-    def _too_many_pixels(self, pixels: int) -> RequestError:
-        limit = self._limits.megapixels
+    def _too_many_pixels(self, pixels: int, pillows_limit: float = math.inf) -> RequestError:
+        limit = min(self._limits.megapixels, pillows_limit)
         cause = f"the image has {pixels / 1e6:,.1f} megapixels, and the limit is {limit:g}"
         return RequestError("image_too_large", cause)
 
@@ -152,55 +139,6 @@ class _HeaderStream(io.BytesIO):
         content = super().read(size)
         self.ran_out |= len(content) < (size or 0)
         return content
-
-
-def _suits_dali(image: ImageFile.ImageFile, file: bytes, header_length: int) -> bool:
-    """Whether DALI gives Pillow's pixels, and the file's end is there, so no batch will break."""
-    match image.format:
-        case "JPEG":
-            return _has_usual_orientation(image) and file.rfind(jpeg.END, header_length) >= 0
-        case "MPO":
-            # Pillow has gone back to its start, and a thumbnail has an end too.
-            return _has_usual_orientation(image) and jpeg.END in jpeg.markers(file)
-        case "PNG":
-            # These may follow the pixels, so the header can't rule them out.
-            turns = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
-            is_plain = not image.info.get("default_image") and not any(x in file for x in turns)
-            return is_plain and file.rfind(b"IEND\xaeB`\x82", header_length) >= 0
-        case "WEBP":
-            return _orientation(image) == 1 and not getattr(image, "is_animated", False)
-        case "BMP":
-            # DALI would answer for a BMP whose last rows are missing.
-            _, _, offset, layout = image.tile[0]
-            stride = (3 * image.width + 3) // 4 * 4
-            is_plain = layout == ("BGR", stride, -1) and file[10:14] == struct.pack("<I", offset)
-            return is_plain and offset + stride * image.height <= len(file)
-    return False
-
-
-def _has_usual_orientation(image: Image.Image) -> bool:
-    """Pillow also takes one from XMP, or from an EXIF entry of the wrong type. DALI doesn't."""
-    entries = (struct.pack(f"{order}HHIH", 0x0112, 3, 1, _orientation(image)) for order in "<>")
-    return _orientation(image) == 1 or any(x in image.info.get("exif", b"") for x in entries)
-
-
-def _orientation(image: Image.Image) -> int:
-    """From 1 to 8. Damaged metadata leaves a photo as it is stored."""
-    try:
-        value = image.getexif().get(ExifTags.Base.Orientation)
-    except Exception:
-        return 1
-    return value if isinstance(value, int) and value in _UPRIGHT else 1
-
-
-def _as_rgb(image: Image.Image) -> Image.Image:
-    # Pillow would clip these to 255 rather than scale them.
-    if image.mode == "F":
-        levels = np.nan_to_num(np.asarray(image)).clip(0, 1) * 255 + 0.5
-        image = Image.fromarray(levels.astype(np.uint8))
-    elif image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
-    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _unrecognised(upload: bytes, file: bytes) -> RequestError:

@@ -21,7 +21,7 @@ KINDS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM"]
 FILES = {kind: photos.encode(photos.canvas((16, 16), red=(2, 2, 9, 9)), kind) for kind in KINDS}
 READER = Reader(Limits())
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+pytestmark = pytest.mark.filterwarnings("ignore:::PIL")
 
 
 def decoded(upload):
