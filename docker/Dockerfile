@@ -3,7 +3,7 @@ ARG TRITON_RELEASE=26.08
 
 # Runs `closeup build`, for compose.yaml. It needs no GPU.
 FROM python:3.12-slim-bookworm AS builder
-COPY . /closeup
+COPY --chown=1000:1000 . /closeup
 RUN pip install --no-cache-dir --constraint /closeup/constraints.txt '/closeup[server]' \
     && install --directory --owner=1000 /repository /cache
 ENV XDG_CACHE_HOME=/cache
@@ -13,14 +13,22 @@ ENTRYPOINT ["closeup", "build"]
 
 # NVIDIA's Triton, with its native DALI and ONNX Runtime backends, under Closeup's supervisor.
 FROM nvcr.io/nvidia/tritonserver:${TRITON_RELEASE}-py3 AS server
-COPY model_repository/requirements.txt constraints.txt /opt/closeup/
+# A file keeps its mode, which may let only its owner read it.
+COPY --chown=1000:1000 model_repository/requirements.txt constraints.txt /opt/closeup/
 RUN python3 -m pip install --no-cache-dir --requirement /opt/closeup/requirements.txt \
     --constraint /opt/closeup/constraints.txt \
     && install --directory --owner=1000 /var/cache/closeup
-COPY server/closeup_runtime /opt/closeup/closeup_runtime
-ENV PYTHONPATH=/opt/closeup ORT_DISABLE_TELEMETRY=1 HOME=/tmp
+COPY --chown=1000:1000 server/closeup_runtime /opt/closeup/closeup_runtime
+# NVIDIA's own PYTHONPATH is the only way to DALI.
+ENV PYTHONPATH=/opt/closeup:${PYTHONPATH} ORT_DISABLE_TELEMETRY=1 HOME=/tmp
+# As on the embedded server: large buffers are used again, and NumPy starts no threads.
+ENV MALLOC_MMAP_THRESHOLD_=67108864 MALLOC_TRIM_THRESHOLD_=268435456 \
+    DALI_MALLOC_POOL_THRESHOLD=4000M OPENBLAS_NUM_THREADS=1
 # The image's own user, triton-server.
 USER 1000
+# An image that could not start fails here instead. This needs no GPU.
+RUN ["python3", "-B", "-c", \
+    "import nvidia.dali, PIL.Image, pi_heif, closeup_runtime.supervisor.__main__"]
 EXPOSE 8000 8001 8002
 # TensorRT's first start builds its engines.
 HEALTHCHECK --interval=5s --start-period=30m \
@@ -34,4 +42,4 @@ CMD ["--model-repository=/models"]
 
 # The same with `make repository`'s result inside, for Kubernetes.
 FROM server AS bundle
-COPY build/repository /models
+COPY --chown=1000:1000 build/repository /models

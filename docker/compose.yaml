@@ -9,11 +9,19 @@ services:
     command: ["--config=${CLOSEUP_CONFIG:-closeup.toml}", --out=/repository/models]
     environment:
       CLOSEUP_MODELS: /catalogue
+      # Your own values of these, where you have set them.
       HF_ENDPOINT:
+      HF_HUB_OFFLINE:
+      HF_TOKEN:
+      # Closeup downloads with two libraries, and each has its own variable.
+      REQUESTS_CA_BUNDLE: &ca ${REQUESTS_CA_BUNDLE:+/ca-bundle.pem}
+      SSL_CERT_FILE: *ca
     volumes:
       # closeup.toml, with the ONNX and label files that it names.
       - {type: bind, source: "${CLOSEUP_PROJECT:-../examples/default}", target: /project, read_only: true}
       - {type: bind, source: "${CLOSEUP_MODELS:-../examples/default}", target: /catalogue, read_only: true}
+      # A mount can't be left out, so without a bundle this file stands in, and nothing reads it.
+      - {type: bind, source: "${REQUESTS_CA_BUNDLE:-./compose.yaml}", target: /ca-bundle.pem, read_only: true}
       - repository:/repository
       - downloads:/cache
 

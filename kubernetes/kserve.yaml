@@ -6,9 +6,12 @@ metadata:
   name: closeup
 spec:
   predictor:
+    annotations:
+      # Knative gives a new pod 10 minutes, and TensorRT's first start may take longer.
+      serving.knative.dev/progress-deadline: 2400s
     minReplicas: 1
     maxReplicas: 8
-    # Knative's. With KServe's plain deployments, remove these three, and set
+    # Knative's. With KServe's plain deployments, remove the next three, and set
     # terminationGracePeriodSeconds: Knative refuses that key, and takes it from timeout.
     scaleMetric: concurrency
     scaleTarget: 16
@@ -16,6 +19,9 @@ spec:
     containers:
       - name: kserve-container
         image: registry.example.com/closeup:1
+        env:
+          # Otherwise KServe takes a custom container to speak its protocol v1.
+          - {name: PROTOCOL, value: v2}
         ports:
           - {containerPort: 8000, protocol: TCP}
         resources:

@@ -1,6 +1,5 @@
 """The Dockerfile, the compose files and the manifests, through real validators."""
 
-import json
 import re
 import subprocess
 import sys
@@ -14,9 +13,8 @@ from closeup_runtime.serving import metrics
 from closeup_runtime.settings import Limits
 from closeup_runtime.supervisor.target import Target
 from support import tools
+from support.image import DOCKERFILE, ROOT, instructions
 
-ROOT = Path(__file__).parents[2]
-DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
 MANIFESTS = [
     document
     for path in sorted(ROOT.glob("kubernetes/*.yaml"))
@@ -29,20 +27,18 @@ def manifest(kind):
     return next(each for each in MANIFESTS if each["kind"] == kind)
 
 
-def instruction(name):
-    """The last one's list of arguments."""
-    return json.loads(re.findall(rf"(?m)^{name} (\[.*\])", DOCKERFILE.replace("\\\n", ""))[-1])
-
-
 def test_the_dockerfile(tmp_path):
     subprocess.run([Path(sys.prefix, "bin/hadolint"), ROOT / "docker/Dockerfile"], check=True)
-    sources = {x for line in re.findall(r"(?m)^COPY (.*) \S+$", DOCKERFILE) for x in line.split()}
     kept = re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text())
-    for source in sources - {"."}:
-        assert source.startswith(tuple(kept))
-        assert source == "build/repository" or (ROOT / source).exists()
+    copies = instructions("COPY", stages=("builder", "server", "bundle"))
+    assert len(copies) == DOCKERFILE.count("\nCOPY ")
+    for owner, *sources, _target in copies:
+        assert owner == "--chown=1000:1000"
+        for source in set(sources) - {"."}:
+            assert source.startswith(tuple(kept))
+            assert source == "build/repository" or (ROOT / source).exists()
 
-    _script, _python, _, module, *command = instruction("ENTRYPOINT")
+    ((_script, _python, _, module, *command),) = instructions("ENTRYPOINT")
     (tmp_path / "model").mkdir()
     (tmp_path / "model/config.pbtxt").touch()
     target = Target.of([*command, f"--model-repository={tmp_path}"])
@@ -50,22 +46,43 @@ def test_the_dockerfile(tmp_path):
     assert any("restricted" in each for each in target.command)
 
 
+def services(*files, **variables):
+    flags = [f"--file={ROOT}/docker/{name}.yaml" for name in files]
+    command = [tools.find("docker-compose"), *flags, "config"]
+    return yaml.safe_load(subprocess.check_output(command, env=variables))["services"].values()
+
+
 @pytest.mark.parametrize("files", [["compose"], ["compose", "compose.gpu"]], ids=["cpu", "gpu"])
 def test_the_compose_files(files):
-    flags = [f"--file={ROOT}/docker/{name}.yaml" for name in files]
-    printed = subprocess.check_output([tools.find("docker-compose"), *flags, "config"], env={})
-    build, server = yaml.safe_load(printed)["services"].values()
+    build, server = services(*files)
 
     assert {each["host_ip"] for each in server["ports"]} == {"127.0.0.1"}
     assert int(server["shm_size"]) >= 2 << 30
     assert Path(build["volumes"][0]["source"], "closeup.toml").is_file()
     assert ("--device=gpu" in build["command"]) == ("deploy" in server) == (len(files) == 2)
+    assert all(Path(x["source"]).exists() for x in build["volumes"] if x["type"] == "bind")
+    assert {name for name, value in build["environment"].items() if value} == {"CLOSEUP_MODELS"}
+
+
+def test_the_token_and_the_ca_bundle_reach_the_build_alone():
+    build, server = services("compose", HF_TOKEN="a-token", REQUESTS_CA_BUNDLE="/pki/ours.pem")
+    given, mounts = build["environment"], {x["target"]: x["source"] for x in build["volumes"]}
+    assert given["HF_TOKEN"] == "a-token"
+    assert mounts[given["REQUESTS_CA_BUNDLE"]] == mounts[given["SSL_CERT_FILE"]] == "/pki/ours.pem"
+    assert "a-token" not in str(server)
 
 
 def test_the_manifests_fit_kubernetes_s_schema():
     # KServe's own schema comes with a cluster, but its predictor is a pod's spec and a few keys.
     predictor = manifest("InferenceService")["spec"]["predictor"]
-    kserve_s = ("minReplicas", "maxReplicas", "scaleMetric", "scaleTarget", "timeout")
+    kserve_s = (
+        "annotations",
+        "minReplicas",
+        "maxReplicas",
+        "scaleMetric",
+        "scaleTarget",
+        "timeout",
+    )
     spec = {key: value for key, value in predictor.items() if key not in kserve_s}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": spec}
     built_in = [x for x in MANIFESTS if x["kind"] not in ("InferenceService", "Kustomization")]
@@ -80,11 +97,18 @@ def test_the_manifests_agree_with_the_server():
     template = manifest("Deployment")["spec"]["template"]
     (container,) = template["spec"]["containers"]
     (scaled_on,) = manifest("HorizontalPodAutoscaler")["spec"]["metrics"]
-    services = [each["spec"] for each in MANIFESTS if each["kind"] == "Service"]
+    balancers = [each["spec"] for each in MANIFESTS if each["kind"] == "Service"]
 
     assert scaled_on["pods"]["metric"]["name"] == metrics.IN_FLIGHT.name
-    assert json.dumps(container["readinessProbe"]["exec"]["command"]) in DOCKERFILE
+    assert [container["readinessProbe"]["exec"]["command"]] == instructions("HEALTHCHECK")
     assert template["spec"]["terminationGracePeriodSeconds"] > Limits.request_seconds + 35
-    for each in services:
+    for each in balancers:
         assert each["selector"] == template["metadata"]["labels"]
         assert each["ports"][0]["targetPort"] in {x["name"] for x in container["ports"]}
+
+
+def test_kserve_speaks_v2_and_waits_as_long_as_a_deployment():
+    predictor = manifest("InferenceService")["spec"]["predictor"]
+    assert {"name": "PROTOCOL", "value": "v2"} in predictor["containers"][0]["env"]
+    seconds = manifest("Deployment")["spec"]["progressDeadlineSeconds"]
+    assert predictor["annotations"]["serving.knative.dev/progress-deadline"] == f"{seconds}s"

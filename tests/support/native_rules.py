@@ -18,6 +18,16 @@ _TENSORRT_KEYS = {
     *("trt_engine_cache_enable", "trt_engine_cache_path"),
     *(f"trt_profile_{each}_shapes" for each in ("min", "opt", "max")),
 }
+# How the native backend loads dali.py: in a new process, by path.
+SERIALISE = """
+import importlib.util, sys
+from nvidia.dali._utils.autoserialize import invoke_autoserialize
+for path in sys.argv[1:]:
+    spec = importlib.util.spec_from_file_location("definition", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    invoke_autoserialize(module, path + ".graph")
+"""
 
 
 def configs_in(root):

@@ -31,16 +31,6 @@ from support import cascades, cuda_kernels, native_rules, networks, photos
 from support.checks import assert_same, at_once
 
 TENSORRT = 'precision = "fp16"\naccelerator = "tensorrt"\n'
-# How the native backend loads dali.py: in a new process, by path.
-SERIALISE = """
-import importlib.util, sys
-from nvidia.dali._utils.autoserialize import invoke_autoserialize
-for path in sys.argv[1:]:
-    spec = importlib.util.spec_from_file_location("definition", path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    invoke_autoserialize(module, path + ".graph")
-"""
 
 
 def build(config_file, *flags):
@@ -135,7 +125,7 @@ def test_the_detector_in_two_parts_equals_the_whole(tmp_path):
 def test_the_pipelines_serialise_as_the_native_backend_does_it(tensorrt, tmp_path):
     copy = shutil.copytree(tensorrt, tmp_path / "copy")
     definitions = sorted(copy.glob("*/1/dali.py"))
-    subprocess.run([sys.executable, "-c", SERIALISE, *definitions], check=True)
+    subprocess.run([sys.executable, "-c", native_rules.SERIALISE, *definitions], check=True)
     *crops, preprocess = (each.with_suffix(".py.graph").read_bytes() for each in definitions)
     for graph in (*crops, preprocess):
         dali_graph.check(graph)
