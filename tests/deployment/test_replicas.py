@@ -39,7 +39,7 @@ def test_no_request_is_lost_or_mislabelled(tmp_path):
         for each in clients:
             stack.enter_context(each)
             before = answered_by(first), answered_by(second)
-            assert len(list(each.predict_many([PHOTO] * 24))) == 24
+            assert list(map(updates.version_of, each.predict_many([PHOTO] * 24))) == ["old"] * 24
             assert min(answered_by(first) - before[0], answered_by(second) - before[1]) >= 4
         stack.callback(done.set)
         loads = [pool.submit(load, each) for each in clients]

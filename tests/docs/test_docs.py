@@ -1,5 +1,6 @@
 """The README's and the docs' snippets, against the default cascade."""
 
+import itertools
 import json
 import re
 import shlex
@@ -13,15 +14,20 @@ from support import photos, proxy, tools
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
+_BEFORE_THE_PROGRAM = re.compile(r"\w+=.*|python3?|-m")
+_FLAG = re.compile(r"--[\w-]+")
 
 
 def snippets(language, containing=""):
-    return [
+    found = [
         pytest.param(text, id=f"{page.stem}-{number}")
         for page in PAGES
         for number, text in enumerate(re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text()))
         if containing in text
     ]
+    # With none, pytest would only skip the test.
+    assert found
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +66,39 @@ def test_curl(localised, text):
     assert json.loads(printed)["objects"][0]["label"] == "cat"
 
 
-@pytest.mark.parametrize("text", snippets("sh", containing="closeup "))
-def test_every_command_line_parses(text):
-    for line in re.findall(r"(?m)(?:^|\| )closeup (.*?)(?: [|<>#].*)?$", text):
-        assert parse(shlex.split(line)).verb
+def command_lines(script):
+    """The arguments of each `closeup` that the script runs."""
+    found = []
+    for line in script.replace("\\\n", " ").splitlines():
+        words = shlex.shlex(line, posix=True, punctuation_chars=True)
+        words.whitespace_split = True
+        for _, group in itertools.groupby(words, lambda word: not word.strip("();<>|&")):
+            command = list(itertools.dropwhile(_BEFORE_THE_PROGRAM.fullmatch, group))
+            if command and Path(command[0]).name == "closeup":
+                found.append(command[1:])
+    return found
+
+
+def test_a_command_line_is_found_wherever_it_stands():
+    script = """
+        find . | A=1 .venv/bin/closeup predict - \\
+            --json > 'a b' # closeup nothing
+        cd x && python -m closeup serve & docker run closeup --flag
+    """
+    assert command_lines(script) == [["predict", "-", "--json"], ["serve"]]
+
+
+def test_every_command_line_parses():
+    lines = [line for each in snippets("sh") for line in command_lines(*each.values)]
+    assert {parse(line).verb for line in lines} >= {"predict", "serve", "build", "check", "init"}
+
+
+def test_every_flag_in_a_sentence_s_command_exists(capsys):
+    text = "".join(page.read_text() for page in PAGES)
+    commands = re.findall(r"`closeup (\w+) ([^`]*--[^`]*)`", text)
+    assert commands
+    for verb, rest in commands:
+        with pytest.raises(SystemExit):
+            parse([verb, "--help"])
+        known = _FLAG.findall(capsys.readouterr().out)
+        assert set(_FLAG.findall(rest)) <= set(known), f"closeup {verb} {rest}"

@@ -212,9 +212,14 @@ def test_the_cache_keeps_the_builds_used_last(config_file):
 
 def test_a_failed_build_leaves_the_last_one_whole(config_file):
     before = contents(cascades.build(config_file))
-    (config_file.parent / "red.onnx").write_text("version https://git-lfs")
-    with pytest.raises(BuildError, match=r"red\.onnx is not an ONNX model"):
-        cascades.build(config_file)
+    # The plan has nothing against this, and the last classifier fails once the rest is written.
+    body = "levels, scale, zero = DynamicQuantizeLinear(images) flat = Flatten(levels)"
+    body += " output = Cast <to = 1> (flat)"
+    networks.save(config_file.with_name("red.onnx"), [1, 1, 16, 16], body)
+    config_file.write_text(config_file.read_text() + 'precision = "fp16"')
+    plan = cascades.plan_of(config_file)
+    with pytest.raises(BuildError, match=r"classifiers\.red is quantised already"):
+        store.build(plan, size_for("gpu", 1), config_file.with_name("repository"))
     assert contents(config_file.with_name("repository")) == before
     assert not list(config_file.parent.glob(".*"))
 
