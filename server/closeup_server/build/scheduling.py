@@ -41,7 +41,7 @@ def accelerate(config: Any, execution: Execution, sizing: Sizing, build: str) ->
     elif execution.accelerator == "tensorrt":
         options = _tensorrt(config, execution, f"{sizing.engine_cache}/{config.name}-{build}")
         accelerators.gpu_execution_accelerator.add(name="tensorrt", parameters=options)
-    elif execution.accelerator:
+    elif execution.accelerator and (execution.accelerator, sizing.device) != ("cuda", "gpu"):
         config.parameters["execution_provider"].string_value = execution.accelerator
 
 
@@ -51,6 +51,7 @@ def _tensorrt(config: Any, execution: Execution, cache: str) -> dict[str, str]:
     most = config.max_batch_size
     sizes = {"min": 1, "opt": max(most // 2, 1), "max": most}
     return {
+        # TensorRT 11 ignores this. Earlier versions need it to run an FP16 graph in FP16.
         "precision_mode": execution.precision.upper(),
         "max_workspace_size_bytes": str(_TENSORRT_WORKSPACE_BYTES),
         "trt_engine_cache_enable": "true",

@@ -107,9 +107,18 @@ def test_tensorrt_gets_the_network_and_cuda_the_boxes(tensorrt):
     assert (embedded["tensorrt"]["trt_fp16_enable"], embedded["cuda"]["device_id"]) == ("True", "2")
 
 
+def test_tensorrt_gets_a_graph_that_is_fp16_itself(tensorrt):
+    """TensorRT 11 has no flag for it, and refuses a node whose inputs differ in type."""
+    model = onnx.load(tensorrt / "closeup_detector_network/1/model.onnx")
+    kinds = {each.name: each.data_type for each in model.graph.initializer}
+    layers = [node for node in model.graph.node if node.op_type == "MatMul"]
+    assert {kinds[each.input[1]] for each in layers} == {onnx.TensorProto.FLOAT16}
+    onnx.checker.check_model(model, full_check=True)
+
+
 def test_the_detector_in_two_parts_equals_the_whole(tmp_path):
     plan = cascades.plan_of(cascades.write_config(tmp_path)).detector
-    (whole,) = served_graphs.detector(plan, False, 300)
+    (whole,) = served_graphs.detector(replace(plan, execution=Execution("fp16")), False, 300)
     first, last = served_graphs.detector(
         replace(plan, execution=Execution("fp16", "tensorrt")), False, 300
     )
