@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from closeup import DetectedObject
 from closeup_cli.check.plain_detector import Found, overlap
@@ -13,6 +14,27 @@ from closeup_runtime.tensors import Array
 SCORE_TOLERANCE = 0.01
 SAME_BOX_IOU = 0.7
 MOST_EXACT_DIFFERENCE = 0.005
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    """Those that depend on the server's device."""
+
+    decoding: tuple[float, float]  # The two limits of Pixels.
+    score: float  # Of a detector.
+    value: float  # Of an FP32 classifier.
+
+
+ON_A_CPU = Tolerances((1, 0.002), SCORE_TOLERANCE, MOST_EXACT_DIFFERENCE)
+# Untested on a GPU. Its JPEG decoder rounds otherwise and may not interpolate chroma, and its FP32
+# convolutions multiply in TF32. These limits are twice what imitating that on a CPU gives.
+ON_A_GPU = Tolerances((2.5, 0.1), 0.02, 0.01)
+
+
+def tolerances_for(config: ModelConfig) -> Tolerances:
+    """By where this inner model runs."""
+    kinds = {group.kind for group in config.instance_group}
+    return ON_A_GPU if ModelInstanceGroup.KIND_GPU in kinds else ON_A_CPU
 
 
 class Row(NamedTuple):
@@ -47,6 +69,7 @@ class Pixels:
 
 @dataclass
 class Objects:
+    tolerance: float = SCORE_TOLERANCE
     compared: int = 0
     unmatched: int = 0
     offsets: list[float] = field(default_factory=list)  # In the detector's pixels.
@@ -58,7 +81,7 @@ class Objects:
         free = list(plain)
         for each in served:
             twins = [x for x in free if x.label == each.label]
-            twins = [x for x in twins if abs(x.score - each.score) <= SCORE_TOLERANCE]
+            twins = [x for x in twins if abs(x.score - each.score) <= self.tolerance]
             offsets = [np.abs(np.subtract(x.box, each.box)).max() for x in twins]
             twin = twins[int(np.argmin(offsets))] if twins else None
             if twin and (min(offsets) <= 0.2 or overlap(twin.box, each.box) >= SAME_BOX_IOU):
@@ -67,7 +90,7 @@ class Objects:
                 self.offsets.append(max(min(offsets) - 0.05, 0) * scale)
             else:
                 self.unmatched += 1
-        missed = sum(x.score >= max(x.min_score, floor) + SCORE_TOLERANCE for x in free)
+        missed = sum(x.score >= max(x.min_score, floor) + self.tolerance for x in free)
         self.unmatched += missed
         self.compared += len(served) + missed
 
@@ -98,6 +121,7 @@ class Values:
     """The largest difference for each crop."""
 
     is_exact: bool
+    tolerance: float = MOST_EXACT_DIFFERENCE
     differences: list[float] = field(default_factory=list)
     scales: list[float] = field(default_factory=list)
 
@@ -109,9 +133,7 @@ class Values:
         count = len(self.differences)
         if self.is_exact:
             most = max(self.differences, default=0)
-            return Row(
-                count, f"most {most:.4f}", f"{MOST_EXACT_DIFFERENCE}", most <= MOST_EXACT_DIFFERENCE
-            )
+            return Row(count, f"most {most:.4f}", f"{self.tolerance}", most <= self.tolerance)
         # Relative, or an unsure classifier's low scores would hide any fault.
         share = sum(self.differences) / max(sum(self.scales), 0.5)
         return Row(count, f"{share:.0%} of the top score", "25%", share <= 0.25)

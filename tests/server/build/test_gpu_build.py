@@ -14,6 +14,7 @@ import onnxruntime
 import pytest
 from google.protobuf import json_format
 
+from closeup_cli.check.tallies import ON_A_GPU
 from closeup_cli.main import run
 from closeup_server import local
 from closeup_server.build import served_graphs
@@ -241,7 +242,7 @@ def test_yolox_in_fp16_finds_the_same_objects_and_decodes_in_fp32(data, yolox_fi
     sure = scores > 0.4
     assert sure.sum() >= 8
     np.testing.assert_array_equal(half_ids[sure], class_ids[sure])
-    assert 1e-4 < abs(half_scores - scores)[sure].max() < 0.01
+    assert 1e-4 < abs(half_scores - scores)[sure].max() < 0.01 <= ON_A_GPU.score / 2
     assert abs(half_boxes - boxes)[sure].max() < 1.5
     in_fp16 = {node.op_type for node in half.model.graph.node if "/fp16" in node.output[0]}
     assert "Conv" in in_fp16
@@ -255,7 +256,8 @@ def test_resnet_in_fp16_gives_the_same_scores(data):
     tensor = (batch_of(data, 224, 7)[:, ::-1] / 255 - 0.45) / 0.225
     exact, rounded = (np.exp(outputs(each, tensor)[0]) for each in (network.model, half))
     difference = abs(exact / exact.sum(1, keepdims=True) - rounded / rounded.sum(1, keepdims=True))
-    assert 1e-5 < difference.max() < 0.005
+    # TF32 has the digits of FP16, but rounds in fewer places.
+    assert 1e-5 < difference.max() < 0.005 <= ON_A_GPU.value / 2
     assert half.ByteSize() < 0.51 * network.model.ByteSize()
     assert cuda_kernels.host_steps(half) == set()
 
