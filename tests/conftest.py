@@ -29,19 +29,37 @@ def _private_cache(tmp_path_factory):
         yield
 
 
+def _folder_in(variable):
+    """Only an unset variable skips a test. Once it is set, a missing file fails."""
+    if not os.environ.get(variable):
+        pytest.skip(f"needs files that can't be committed: set {variable}")
+    return Path(os.environ[variable])
+
+
 @pytest.fixture(scope="session")
 def data():
-    if not os.environ.get("CLOSEUP_TEST_DATA"):
-        pytest.skip("needs dog.jpg and the COCO photos: set CLOSEUP_TEST_DATA")
-    return Path(os.environ["CLOSEUP_TEST_DATA"], "data")
+    folder = _folder_in("CLOSEUP_TEST_DATA") / "data"
+    # A loop over a missing folder's files would check nothing.
+    for pattern in ("dog.jpg", "coco/images/*.jpg", "imagenet/*.jpg", "formats/*/*"):
+        assert any(folder.glob(pattern)), f"CLOSEUP_TEST_DATA lacks data/{pattern}"
+    return folder
 
 
 @pytest.fixture(scope="session")
-def yolox_file():
-    path = Path(os.environ.get("CLOSEUP_MODELS", ""), "yolox_nano.onnx")
-    if not path.is_file():
-        pytest.skip("needs yolox_nano.onnx: set CLOSEUP_MODELS")
-    return path
+def models():
+    """`models("yolox_nano.onnx")` is the path of that file in CLOSEUP_MODELS."""
+    folder = _folder_in("CLOSEUP_MODELS")
+
+    def find(name):
+        assert (folder / name).is_file(), f"CLOSEUP_MODELS lacks {name}"
+        return folder / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def yolox_file(models):
+    return models("yolox_nano.onnx")
 
 
 @pytest.fixture
