@@ -14,17 +14,6 @@ from support.checks import assert_same, at_once, top_class
 EXAMPLES = Path(__file__).parents[3] / "examples"
 IMAGENET_DOGS = range(151, 269)
 
-
-@pytest.fixture
-def models(yolox_file):
-    def find(name):
-        if not yolox_file.with_name(name).is_file():
-            pytest.skip(f"needs {name} in CLOSEUP_MODELS")
-        return yolox_file.with_name(name)
-
-    return find
-
-
 pytestmark = pytest.mark.usefixtures("_one_core")
 
 
