@@ -62,4 +62,4 @@ def test_the_printed_command_runs(bench, paint, capsys):
 
 def test_an_inner_model_is_refused(bench, caplog):
     assert bench("--model", "closeup_detector") == 1
-    assert "closeup_detector" in caplog.text
+    assert caplog.messages[-1] == "closeup: The model closeup_detector is not a Closeup cascade."

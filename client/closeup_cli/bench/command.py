@@ -78,6 +78,9 @@ def _measure(
     results = _try_each(files, url, model)
     address = Address.parse(url)
     with closing(InnerModels(url, model)) as inner, tempfile.TemporaryDirectory() as scratch:
+        # Only now is it known to be a cascade, and not another model that takes no photos.
+        if not results:
+            raise CloseupError("The server accepts none of these photos.")
         meter, input_file = Meter(inner), Path(scratch, "input.json")
         perf_analyzer.write_input(map(files.__getitem__, results), input_file)
         measured = []
@@ -113,10 +116,7 @@ def _try_each(files: dict[Path, bytes], url: str, model: str) -> dict[Path, Resu
     """Warms the server, and finds the files that it refuses: one would stop perf_analyzer."""
     log.info("Trying %d photos", len(files))
     with Client(url, model=model) as client:
-        results = dict(sending.accepted(sending.send(client, list(files), files.__getitem__)))
-    if not results:
-        raise CloseupError("The server accepts none of these photos.")
-    return results
+        return dict(sending.accepted(sending.send(client, list(files), files.__getitem__)))
 
 
 def _level(meter: Meter, concurrency: int, command: list[str]) -> Level:
