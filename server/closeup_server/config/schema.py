@@ -1,6 +1,6 @@
 """The tables and keys of closeup.toml."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -11,6 +11,7 @@ from pydantic import (
     StringConstraints,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from closeup_runtime.settings import LOWEST_SCORE
@@ -27,6 +28,9 @@ Fit = Literal["stretch", "pad", "center_crop"]
 # OpenCV's name for its resize, then Pillow's names for its own.
 Interpolation = Literal["linear", "nearest", "bilinear", "bicubic", "lanczos"]
 Output = Literal["softmax", "sigmoid", "probabilities", "features", "text"]
+
+# The keys that give a classifier its classes without training, each with its usual model.
+_UNTRAINED = {"examples": "dinov2-small", "names": "siglip-base"}
 
 _ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 # "openvino", "tensorrt", or ONNX Runtime's name for another execution provider.
@@ -139,6 +143,29 @@ class ClassifierConfig(RegionConfig):
     precision: Annotated[Precision, _ANY_CASE] = "fp32"
     calibration: str | None = None
     accelerator: Accelerator | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_model(cls, keys: object) -> object:
+        for key, model in _UNTRAINED.items():
+            if isinstance(keys, dict) and key in keys:
+                return {"model": model, **keys}
+        return keys
+
+    @model_validator(mode="after")
+    def _keys_go_together(self) -> Self:
+        given = self.model_fields_set
+        naming = [key for key in (*_UNTRAINED, "labels") if getattr(self, key) is not None]
+        if len(naming) > 1:
+            raise ValueError(f"{naming[0]} and {naming[1]} both name the classes; keep one")
+        for key, needed in (("unknown", "examples"), ("prompt", "names")):
+            if key in given and needed not in naming:
+                raise ValueError(f"{key} needs {needed}")
+        if "examples" in naming and self.output:
+            raise ValueError("output can't go with examples")
+        if "names" in naming and self.output not in (None, "softmax", "sigmoid"):
+            raise ValueError('with names, output is "softmax" or "sigmoid"')
+        return self
 
 
 class LimitsConfig(Table):
