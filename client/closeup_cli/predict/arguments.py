@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from closeup_cli import flags, parameter_flags
+from closeup_cli import cascade_flags, flags, parameter_flags
 from closeup_cli.values import count, header
 from closeup_cli.verb import UsageError, Verb
 
@@ -31,6 +31,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("--crops", type=Path, metavar="DIR", help="write the objects there, a folder a label")
     flag("--crops-by", metavar="NAME", help="by this classifier's label, not the detector's")
 
+    cascade_flags.add(parser)
     parameter_flags.add(parser)
 
     flag = parser.add_argument_group("connection").add_argument
@@ -75,10 +76,11 @@ VERB = Verb(
         "predict photo.jpg --draw out/",
         "predict photos/ --out results.csv --resume",
         "predict 'photos/**/*.jpg' --classes person --crops people/",
+        "predict photos/ --examples birds/ --classes bird",
         "predict photos/ --url grpc://localhost:8001 --json | jq .file",
         "predict - < photo.jpg",
     ],
     add_flags=_add_flags,
     run=_run,
-    checks=[flags.check_device, _check_server, _settle_output],
+    checks=[flags.check_device, _check_server, cascade_flags.check, _settle_output],
 )
