@@ -3,24 +3,18 @@
 import io
 import os
 import struct
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from closeup._errors import UnusableImageError
 from closeup._types import Array, ImageSource
+from closeup_runtime.uploads import pictures
 
 # A larger bitmap would pass the server's default limit of 64 MiB.
 _MOST_BITMAP_BYTES = 60 << 20
 _BITMAP_HEADER = struct.Struct("<2sI4xIIiiHH24x")
-
-# The [server] extra brings it. Without it, a HEIC file can be sent but not drawn on.
-with suppress(ImportError):
-    import pi_heif
-
-    pi_heif.register_heif_opener()
 
 
 def file_of(image: ImageSource, rgb: bool = False, jpeg_quality: int | None = None) -> bytes:
@@ -51,27 +45,19 @@ def picture_of(image: ImageSource, rgb: bool = False) -> Image.Image:
     """Upright and RGB, as the server sees it. It may be `image` itself."""
     if isinstance(image, np.ndarray):
         return Image.fromarray(rgb_pixels(image, rgb))
-    file = None if isinstance(image, Image.Image) else io.BytesIO(_read(image))
+    source = image if isinstance(image, Image.Image) else _read(image)
+    if isinstance(source, Image.Image) and 0 in source.size:
+        raise UnusableImageError.because("it has no pixels")
     try:
-        picture = Image.open(file) if file else image
-        assert isinstance(picture, Image.Image)
-        picture.load()
-        if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            picture = ImageOps.exif_transpose(picture) or picture
+        if isinstance(source, Image.Image):
+            return pictures.upright_rgb(source)
+        return pictures.decode(source)
     except UnidentifiedImageError:
         raise UnusableImageError.because("Pillow doesn't know this kind of file") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's readers raise many kinds.
         raise UnusableImageError.because(f"Pillow can't read it: {error}") from error
-    if 0 in picture.size:
-        raise UnusableImageError.because("it has no pixels")
-    # Pillow would clip these to white rather than scale them.
-    if picture.mode == "F":
-        picture = picture.point(lambda value: value * 255 + 0.5)
-    elif picture.mode.startswith("I"):
-        picture = picture.convert("I").point(lambda value: value / 256)
-    elif "transparency" in picture.info and picture.mode == "P":
-        picture = picture.convert("RGBA")
-    return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 def _read(image: object) -> bytes:

@@ -23,6 +23,7 @@ _MOST_PIXELS_RESENT = 16_000_000
 class FrontDoor:
     def __init__(self, services: Services) -> None:
         self._services = services
+        images.set_up_pillow(services.settings.limits)
         self._reader = images.Reader(services.settings.limits)
 
     def __call__(self, call: Call) -> str:

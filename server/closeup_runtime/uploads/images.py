@@ -61,7 +61,6 @@ class Reader:
         self._limits = limits
         # Opening a GIF can allocate its whole frame, before admission has counted it.
         self._openers = threading.Semaphore(4)
-        set_up_pillow(limits)
 
     def read_header(self, upload: bytes) -> Photo:
         """Refuses what no decoder should see. It decodes no pixels."""
