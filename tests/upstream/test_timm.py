@@ -78,6 +78,13 @@ def test_classes_and_features_equal_timm_s(tmp_path):
         )
 
 
+def test_a_transformers_repository_is_sent_to_hf(tmp_path):
+    name = "google/vit-base-patch16-224"
+    config_file = configure(tmp_path, f'[classifiers.x]\nmodel = "timm:hf-hub:{name}"')
+    with pytest.raises(CloseupError, match=f'write "hf:{name}"'):
+        cascades.plan_of(config_file)
+
+
 def test_an_unknown_name_gets_the_nearest(tmp_path):
     config_file = configure(tmp_path, f'[classifiers.x]\nmodel = "timm:{RESNET[1:]}"')
     with pytest.raises(CloseupError, match=f"did you mean '{RESNET}'"):
