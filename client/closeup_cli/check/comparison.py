@@ -43,8 +43,9 @@ class Comparison:
         self._fitting = plan.detector.fitting(
             plan.detector.source.family.size_step if is_trimmed else None
         )
-        self._decoding, self._input = tallies.Pixels(), tallies.Pixels()
-        self._objects = tallies.Objects()
+        allowed = tallies.tolerances_for(inner.config(first))
+        self._decoding, self._input = tallies.Pixels(*allowed.decoding), tallies.Pixels()
+        self._objects = tallies.Objects(allowed.score)
         self.classifiers = [ClassifierComparison(*each, inner) for each in plan.classifiers.items()]
         # With the plain loop on its own from the file on, rounding and all.
         self.same_objects = Share()
@@ -79,7 +80,7 @@ class Comparison:
         self._input.add(seen, canvas)
         # A tensor of another size has just been counted as wrong, and can't go on.
         tensor = tensor if seen.shape == canvas.shape else self._plain.letterbox(image)
-        found = self._plain.detect(tensor, pixels.size_of(image), tallies.SCORE_TOLERANCE)
+        found = self._plain.detect(tensor, pixels.size_of(image), self._objects.tolerance)
         self._objects.add(result.objects, found, height / image.shape[0], _floor(result))
 
     def _end_to_end(self, rgb: Array, result: Result) -> None:
@@ -111,7 +112,8 @@ class ClassifierComparison:
         # DALI and Pillow differ in how a wide filter meets the border, and in when they clip.
         is_wide = plan.resize.antialiases
         self._crops = tallies.Pixels(most_mean=2, most_off=0.1) if is_wide else tallies.Pixels()
-        self._values = tallies.Values(is_exact=plan.execution.precision == "fp32")
+        allowed = tallies.tolerances_for(inner.config(inner.models.name(Role.NETWORK, name)))
+        self._values = tallies.Values(plan.execution.precision == "fp32", allowed.value)
         self.same_top_class = Share()
         self.sheet = Sheet()
 
@@ -160,7 +162,7 @@ class ClassifierComparison:
             expected = self._expected(image, edges, seen)
             values = self._plain.values(tensor if seen.shape == expected.shape else expected)
             difference = self._difference(found, values)
-            if difference <= tallies.MOST_EXACT_DIFFERENCE or not self._values.is_exact:
+            if difference <= self._values.tolerance or not self._values.is_exact:
                 break
         self._crops.add(seen, expected)
         scale = 1 if self._plan.labels is None else max(values.max(), self._plan.min_score)
