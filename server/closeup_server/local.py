@@ -37,7 +37,7 @@ def build(config_file: Path | None, hardware: Hardware, out: Path, is_shared: bo
     cascade = cascade_plan.make(settings, folder, hardware.device, allow_fallback=False)
     for lack in _lacks(cascade, hardware.device, is_embedded=False):
         log.warning("%s So this machine can't serve the repository.", lack)
-    sizing = _sizing(hardware)
+    sizing = replace(_sizing(hardware), has_tensorrt=hardware.device == "gpu")
     (store.build_among_others if is_shared else store.build)(cascade, sizing, out)
     requirements = (out / cascade.name if is_shared else out) / "requirements.txt"
     return instructions.for_triton(out, cascade.name, sizing, requirements)

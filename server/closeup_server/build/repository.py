@@ -8,7 +8,7 @@ import onnx
 
 from closeup_runtime.models import PUBLIC, Role
 from closeup_runtime.settings import Classifier, Detector, Settings, Stage
-from closeup_server.build import forms, pipelines, served_graphs
+from closeup_server.build import forms, pipelines, served_graphs, tensorrt
 from closeup_server.build.configs import Config, Configs
 from closeup_server.build.pipelines import Pipeline
 from closeup_server.build.precision import in_its_precision
@@ -30,9 +30,11 @@ def write(plan: Plan, sizing: Sizing, root: Path) -> None:
 
 class _Writer:
     def __init__(self, plan: Plan, sizing: Sizing, root: Path) -> None:
-        self._plan, self._root = plan, root
         self._sizing = replace(sizing, **plan.capacity)  # type: ignore[arg-type]
         self._build = plan.build(sizing.device)
+        # After the digest, which follows the configuration and not the server.
+        plan = tensorrt.by_default(plan) if sizing.has_tensorrt else plan
+        self._plan, self._root = plan, root
         self._models = models.of(plan, sizing.device)
         self._configs = Configs(self._models, self._build, self._sizing)
 

@@ -52,10 +52,11 @@ class Execution:
                     f'{table}.{key} = "{value}" is for a {_DEVICES[value].upper()}. '
                     f"{remedy} --device gpu."
                 )
-        if self.provider and not is_embedded:
+        if self.provider and not is_embedded and (self.provider, device) != ("cuda", "gpu"):
             raise ConfigError(
                 f'{table}.accelerator is "{self.provider}", but a built repository takes only '
-                '"openvino" or "tensorrt". Other execution providers are for `closeup serve`.'
+                '"openvino", or on a GPU "tensorrt" or "cuda". '
+                "Other execution providers are for `closeup serve`."
             )
 
     @property

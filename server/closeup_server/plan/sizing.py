@@ -44,6 +44,7 @@ class Sizing:
     calls_in_flight: int = _QUEUED_CALLS  # At the front door.
     gpus: tuple[int, ...] = ()  # Empty for all.
     engine_cache: str = "/tmp"  # For TensorRT, on the server.
+    has_tensorrt: bool = False  # NVIDIA's container does, and the embedded server may not.
 
     def for_classifier(self, multiplications: float, speedup: int) -> Workers:
         """A cheap network gets larger batches, or the way to it would cost more than it does.
