@@ -47,8 +47,8 @@ spec:
             limits: {memory: 12Gi, nvidia.com/gpu: 1}
           securityContext:
             allowPrivilegeEscalation: false
-            # This needs driver 580 or later on the node. With an older one, set it to false:
-            # CUDA's forward compatibility writes to the root file system.
+            # The node needs driver 580 or later. For an older one, CUDA's forward compatibility
+            # would have to write to the root file system.
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           # The supervisor's check notices a dead or hung model process. It restarts Triton itself,

@@ -12,6 +12,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 COMPOSE = ["docker", "compose", "--project-name", "closeup-verify"]
+VERSIONS = """
+import numpy, nvidia.dali
+print("NumPy", numpy.__version__, "and DALI", nvidia.dali.__version__)
+"""
 
 
 class Report:
@@ -35,7 +39,7 @@ class Report:
 
     def show(self):
         for name, status, _, log in self.rows:
-            if status or name in ("GPU", "end to end", "check", "bench"):
+            if status or name in ("GPU", "versions", "end to end", "check", "bench"):
                 print(
                     f"\n--- {name}", *log.read_text(errors="replace").splitlines()[-40:], sep="\n"
                 )
@@ -66,7 +70,7 @@ def in_a_container(report, args):
         # Docker picks free ones.
         **{f"CLOSEUP_{each}_PORT": "0" for each in ("HTTP", "GRPC", "METRICS")},
     )
-    gpu = ["nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv"]
+    gpu = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version,memory.total", "--format=csv"]
     if not (report.step("GPU", gpu) and report.step("images", [*compose, "build"])):
         return
     try:
@@ -75,6 +79,7 @@ def in_a_container(report, args):
                 subprocess.check_output([*compose, "port", "closeup", port], text=True).strip()
                 for port in ("8001", "8000")
             )
+            report.step("versions", [*compose, "exec", "-T", "closeup", "python3", "-c", VERSIONS])
             examine(report, args, f"grpc://{grpc}", f"http://{http}")
             report.step("draining stop", [*compose, "stop", "closeup"])
             stopped_cleanly = '"$@" ps --all --format "{{.ExitCode}}" closeup | grep -x 0'
