@@ -35,7 +35,9 @@ def unedited_files(folder: Path) -> Files:
     plan = cascades.plan_of(cascades.FP32, folder)
     (classifier,) = plan.classifiers.values()
     onnx.save(classifier.source.load().model, folder / "classifier.onnx")
-    return Files(str(plan.detector.source.weights), str(folder / "classifier.onnx"))
+    return Files(
+        str(plan.detector_for("the benchmark").source.weights), str(folder / "classifier.onnx")
+    )
 
 
 def start(

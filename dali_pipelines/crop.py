@@ -32,6 +32,8 @@ IS_LIMITED = DEVICE == "cpu" and tuple(map(int, dali.__version__.split(".")[:2])
 def sampled(frame: DataNode, windows: DataNode) -> DataNode:
     """To DALI, a crop for each matrix is a video with a frame for each."""
     if DEVICE == "gpu":
+        if SETTINGS["perspective"]:
+            return perspective(frame, windows.gpu())
         return affine(frame, windows[:, :2].gpu())
     if not IS_LIMITED:
         return perspective(frame, windows)

@@ -11,19 +11,24 @@ class Role(StrEnum):
 
     FRONT_DOOR = "front_door"
     CROPS_DOOR = "crops"
-    FIND = "find"  # The ensemble of the next four.
+    FIND = "find"  # The ensemble of the next five.
     PREPROCESS = "preprocess"
-    DETECTOR_NETWORK = "detector_network"  # Apart from the detector only for TensorRT.
+    DETECTOR_NETWORK = "detector_network"  # Apart from NMS only for TensorRT or a decoder.
+    DECODER = "decoder"  # Runs the user's own Python file.
     DETECTOR = "detector"
     TO_HOST = "to_host"  # Only on a GPU.
-    STAGE = "stage"  # The ensemble of the next two.
+    TILES = "tiles"  # The ensemble of the next one and the detector.
+    TILE_CROP = "tile_crop"
+    STAGE = "stage"  # The ensemble of the next one and either of the two after it.
     CROP = "crop"
     NETWORK = "network"
+    PART = "part"  # What DETECTOR is to the photo, and it may have the same two before it.
     DISPATCH = "dispatch"  # Only in a repository of the first release.
 
 
 PUBLIC = (Role.FRONT_DOOR, Role.CROPS_DOOR)
-ENSEMBLES = (Role.FIND, Role.STAGE)
+ENSEMBLES = (Role.FIND, Role.TILES, Role.STAGE)
+_BEHIND_THE_PIXELS = (Role.DETECTOR_NETWORK, Role.DECODER, Role.DETECTOR, Role.NETWORK, Role.PART)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,10 @@ class Models:
 
     def names(self, *roles: Role) -> list[str]:
         return [each.name for each in self if each.role in roles]
+
+    def chain(self, stage: str = "") -> list[Model]:
+        """From a stage's input tensor to its output, or else from the main detector's."""
+        return [each for each in self if each.stage == stage and each.role in _BEHIND_THE_PIXELS]
 
     @property
     def inner(self) -> list[str]:

@@ -1,7 +1,8 @@
 """What the builder tells the Python models about the cascade."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -65,6 +66,20 @@ class Route:
     region: list[float]  # x1, y1, x2, y2, as fractions of the box.
     margin: float
     min_size: int
+    # The part whose objects these are. None is the main detector.
+    part: str | None = field(default=None, metadata=ADDED)
+    # Where an object's points are to land, as fractions of the input. It replaces the region.
+    template: list[list[float]] | None = field(default=None, metadata=ADDED)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of a detector's objects are reported."""
+
+    min_score: float
+    class_min_scores: dict[int, float]
+    class_ids: list[int] | None
+    max_objects: int
 
 
 @dataclass(frozen=True)
@@ -72,18 +87,40 @@ class Classifier:
     route: Route
     stage: Stage
     head: str  # A key of cascade.heads.table.HEADS.
-    labels: list[str] | None
+    labels: list[str] | None  # For text, the characters.
     top_k: int
     min_score: float
 
 
 @dataclass(frozen=True)
+class Part:
+    """A second detector, run on the main one's objects."""
+
+    route: Route
+    stage: Stage
+    labels: list[str]
+    selection: Selection  # For one object.
+    points: int
+
+
+@dataclass(frozen=True)
+class Tiling:
+    side: int  # In the photo's pixels.
+    stage: Stage
+    across_classes: bool  # Boxes of two classes can be one object.
+
+
+@dataclass(frozen=True)
 class Detector:
-    fitting: Fitting
+    fitting: Fitting | None  # None if there is no network, and so nothing is ever found.
     labels: list[str]
     class_ids: list[int] | None  # Those that are reported. None is all.
     min_score: float
     class_min_scores: dict[int, float]
+    points: int = 0
+    tiling: Tiling | None = None
+    # Where nothing is found, the whole photo is the one object.
+    takes_the_photo: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,6 +131,7 @@ class Settings:
     detector: Detector
     classifiers: dict[str, Classifier]
     limits: Limits
+    parts: dict[str, Part] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Settings":
@@ -102,25 +140,32 @@ class Settings:
             fields["name"],
             fields["build"],
             Models.from_json(fields["models"]),
-            _detector(**fields["detector"]),
-            {name: _classifier(**each) for name, each in fields["classifiers"].items()},
+            Detector(**_typed(fields["detector"])),
+            {name: Classifier(**_typed(each)) for name, each in fields["classifiers"].items()},
             Limits(**fields["limits"]),
+            {name: Part(**_typed(each)) for name, each in fields["parts"].items()},
         )
 
     def write(self, folder: Path) -> None:
         fields = {**asdict(self), "models": self.models.to_json()}
         (folder / FILE_NAME).write_text(json.dumps(fields, indent=2) + "\n")
 
-
-def _detector(fitting: Any, class_min_scores: Any, **others: Any) -> Detector:
-    by_id = {int(class_id): score for class_id, score in class_min_scores.items()}
-    return Detector(_fitting(**fitting), class_min_scores=by_id, **others)
-
-
-def _classifier(route: Any, stage: Any, **others: Any) -> Classifier:
-    fitting = _fitting(**stage.pop("fitting"))
-    return Classifier(Route(**route), Stage(fitting=fitting, **stage), **others)
+    def labels_of(self, route: Route) -> list[str]:
+        """Of the objects that a route chooses among."""
+        return self.parts[route.part].labels if route.part else self.detector.labels
 
 
-def _fitting(size_hw: Any, **others: Any) -> Fitting:
-    return Fitting(tuple(size_hw), **others)
+# What JSON doesn't keep, by the name of the field.
+_TYPES: dict[str, Callable[[Any], object]] = {
+    "size_hw": tuple,
+    "class_min_scores": lambda scores: {int(key): each for key, each in scores.items()},
+    "fitting": lambda fields: Fitting(**_typed(fields)),
+    "route": lambda fields: Route(**fields),
+    "selection": lambda fields: Selection(**_typed(fields)),
+    "stage": lambda fields: Stage(**_typed(fields)),
+    "tiling": lambda fields: Tiling(**_typed(fields)),
+}
+
+
+def _typed(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: _TYPES[key](x) if x and key in _TYPES else x for key, x in fields.items()}

@@ -24,7 +24,7 @@ def detect(repository, file):
     inputs = frames.for_preprocess(file, windows.placement(window, fitting))
     _, tensor = _dali(repository, "preprocess", inputs)
     rows = _onnx(repository, "detector", tensor)
-    found, _ = boxes.read(rows, window, size_hw[::-1], Selection(0.01, {}, None, 300))
+    found, _ = boxes.read(rows, window, (0, 0, *size_hw), Selection(0.01, {}, None, 300))
     return tensor, np.array([(*x.box_xyxy, x.score, x.class_id) for x in found]).reshape(-1, 6)
 
 

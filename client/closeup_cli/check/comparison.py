@@ -36,12 +36,12 @@ class Share:
 
 class Comparison:
     def __init__(self, plan: Plan, inner: InnerModels) -> None:
-        self._plan, self._inner = plan.detector, inner
-        self._plain = PlainDetector(plan.detector)
+        self._plan, self._inner = plan.detector_for("check"), inner
+        self._plain = PlainDetector(self._plan)
         (first, *_) = inner.models.names(Role.DETECTOR_NETWORK, Role.DETECTOR)
-        is_trimmed = -1 in inner.config(first).input[0].dims and plan.detector.trims_padding
-        self._fitting = plan.detector.fitting(
-            plan.detector.source.family.size_step if is_trimmed else None
+        is_trimmed = -1 in inner.config(first).input[0].dims and self._plan.trims_padding
+        self._fitting = self._plan.fitting(
+            self._plan.source.family.size_step if is_trimmed else None
         )
         allowed = tallies.tolerances_for(inner.config(first))
         self._decoding, self._input = tallies.Pixels(*allowed.decoding), tallies.Pixels()

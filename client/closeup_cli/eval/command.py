@@ -19,11 +19,13 @@ def run(args: Namespace) -> int:
     plan = local.local_plan(args.config)
     if args.coco:
         measure = partial(
-            detection.evaluate, truth=truth.from_coco(args.coco, photos, plan.detector.labels)
+            detection.evaluate,
+            truth=truth.from_coco(args.coco, photos, plan.detector_for("eval").labels),
         )
     elif args.yolo:
         measure = partial(
-            detection.evaluate, truth=truth.from_yolo(args.yolo, photos, plan.detector.labels)
+            detection.evaluate,
+            truth=truth.from_yolo(args.yolo, photos, plan.detector_for("eval").labels),
         )
     else:
         name, labels = classification.choose(plan, args.classifier or "")

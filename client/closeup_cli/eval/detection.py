@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(plan: Plan, url: str, truth: Truth, out: Path) -> int:
     """Returns the exit status, which is 1 if a photo was left out."""
-    source = plan.detector.source
+    source = plan.detector_for("eval").source
     if not source.family.needs_nms and adapt.has_nms(source.load()):
         log.warning(
             "%s drops the boxes below the score that it was exported with, which lowers its mAP.",
@@ -41,8 +41,8 @@ def evaluate(plan: Plan, url: str, truth: Truth, out: Path) -> int:
     if not results:
         raise CloseupError("None of these photos can be read.")
 
-    labels = plan.detector.labels
-    served = {labels[each] for each in plan.detector.class_ids or range(len(labels))}
+    labels = plan.detector_for("eval").labels
+    served = {labels[each] for each in plan.detector_for("eval").class_ids or range(len(labels))}
     labelled = {box.label for path in results for box in truth.boxes[path] if not box.is_crowd}
     names = [name for name in dict.fromkeys(labels) if name in served & labelled]
     if not names:

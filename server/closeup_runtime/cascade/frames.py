@@ -34,7 +34,7 @@ def for_stage(
     """A frame that each call copies is cut down to what the windows touch."""
     tensor, origin = frame.tensor, (0, 0)
     if isinstance(tensor, np.ndarray) and tensor.size:
-        left, top, right, bottom = _touched(sampled)
+        left, top, right, bottom = _touched(sampled, tensor.shape[1:3])
         tensor, origin = tensor[:, top:bottom, left:right], (left, top)
     return {"FRAME": tensor, **describing(sampled, fitting, origin)}
 
@@ -65,7 +65,7 @@ def _blanks(number: int, window: Window, size_hw: Size) -> list[tuple[int, ...]]
     ]
 
 
-def _touched(sampled: Sequence[Window]) -> windows.PixelBox:
+def _touched(sampled: Sequence[Window], frame_hw: Sequence[int]) -> windows.PixelBox:
     """With all that a filter reaches, so that the pixels equal those from the whole frame."""
     lows, highs = [], []
     for window in sampled:
@@ -75,5 +75,7 @@ def _touched(sampled: Sequence[Window]) -> windows.PixelBox:
         reach = _FILTER_RADIUS * np.maximum((high - low) / sides, 1) + 1
         lows.append(low - reach)
         highs.append(high + reach)
-    (left, top), (right, bottom) = np.min(lows, axis=0).clip(0), np.max(highs, axis=0)
+    # An aligned window may lie outside the frame, and then repeats the nearest pixels.
+    left, top = np.min(lows, axis=0).clip(0, np.array(frame_hw[::-1]) - 1)
+    right, bottom = np.max(highs, axis=0).clip(1)
     return int(left), int(top), math.ceil(right), math.ceil(bottom)

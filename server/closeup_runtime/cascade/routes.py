@@ -1,11 +1,41 @@
 """Which objects a stage sees, and which part of each."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from closeup_runtime.cascade.windows import PixelBox
+from closeup_runtime.cascade import alignment, windows
+from closeup_runtime.cascade.windows import PixelBox, Window
+from closeup_runtime.contract.document import Detection
 from closeup_runtime.contract.parameters import NO_CLASS
-from closeup_runtime.settings import Route, Size
+from closeup_runtime.settings import Fitting, Route, Size
+
+
+class View(NamedTuple):
+    """What a stage is shown of one object."""
+
+    of: Detection
+    window: Window
+    region: PixelBox
+
+
+def views(
+    name: str, route: Route, fitting: Fitting, objects: Iterable[Detection], photo_hw: Size
+) -> Iterator[View]:
+    """An object that the route applies to, but that can't be shown, is marked as skipped."""
+    for each in objects:
+        if not applies(route, each.class_id):
+            continue
+        if not (region := part_of(route, each.box_xyxy, photo_hw)):
+            each.answers.skipped[name] = "too_small"
+        elif not route.template:
+            yield View(each, windows.onto(region, fitting), region)
+        elif not each.points:
+            each.answers.skipped[name] = "no_points"
+        elif window := alignment.onto(each.points, route.template, fitting.size_hw):
+            yield View(each, window, region)
+        else:
+            each.answers.skipped[name] = "bad_points"
 
 
 def applies(route: Route, class_id: int) -> bool:

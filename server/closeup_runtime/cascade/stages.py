@@ -13,7 +13,6 @@ import numpy as np
 from closeup_runtime.cascade import frames
 from closeup_runtime.cascade.frames import Frame
 from closeup_runtime.cascade.windows import Window
-from closeup_runtime.contract.errors import BadOutputError
 from closeup_runtime.gate import Gate
 from closeup_runtime.settings import Stage
 from closeup_runtime.tensors import Array, Infer, OnDevice
@@ -97,9 +96,6 @@ class Stages:
         pixels = weight * math.prod(inputs["FRAME"].shape[:3])
         with self._pixels.passed(pixels) if pixels else nullcontext():
             reply = self._infer(stage.ensemble, inputs, ["OUTPUT"], frame.parameters, to_host=True)
-        if not np.isfinite(reply["OUTPUT"]).all():
-            # Ranked, these would look like "nothing passed min_score".
-            raise BadOutputError(f"{stage.ensemble} returned NaN or infinity")
         for index, row in zip(call.indices, reply["OUTPUT"], strict=True):
             call.rows[index] = row
 

@@ -36,8 +36,12 @@ def onto(box: PixelBox, fitting: Fitting) -> Window:
     return Window(matrix, (rows, columns), corner)
 
 
+def all_of(size_hw: Size) -> PixelBox:
+    return 0, 0, size_hw[1], size_hw[0]
+
+
 def onto_all(size_hw: Size, fitting: Fitting) -> Window:
-    return onto((0, 0, size_hw[1], size_hw[0]), fitting)
+    return onto(all_of(size_hw), fitting)
 
 
 def placement(window: Window, fitting: Fitting) -> tuple[Size, Size, Size]:

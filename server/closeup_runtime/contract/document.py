@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from closeup_runtime.contract.parameters import NO_CLASS
-from closeup_runtime.settings import Settings, Size
+from closeup_runtime.settings import Route, Settings, Size
 
 FORMAT = 1
 
@@ -28,7 +28,9 @@ class Detection:
     box_xyxy: list[float]
     class_id: int
     score: float
+    points: list[list[float]] = field(default_factory=list)  # x, y and score.
     answers: Answers = field(default_factory=Answers)
+    parts: dict[str, list["Detection"]] = field(default_factory=dict)
 
 
 @dataclass
@@ -39,6 +41,12 @@ class Findings:
     objects: list[Detection]
     truncated: bool
 
+    def objects_of(self, part: str | None) -> list[Detection]:
+        """None is the main detector."""
+        if part is None:
+            return self.objects
+        return [each for owner in self.objects for each in owner.parts.get(part, ())]
+
 
 def entry(labels: list[str], class_id: int, score: float) -> Entry:
     label = "" if class_id == NO_CLASS else labels[class_id]
@@ -46,14 +54,7 @@ def entry(labels: list[str], class_id: int, score: float) -> Entry:
 
 
 def write(settings: Settings, findings: Findings) -> str:
-    objects = [
-        {
-            "box": each.box_xyxy,
-            **entry(settings.detector.labels, each.class_id, each.score),
-            **each.answers.fields(),
-        }
-        for each in findings.objects
-    ]
+    objects = [_object(settings, settings.detector.labels, each) for each in findings.objects]
     (height, width), truncated = findings.size_hw, findings.truncated
     return _text(settings, width=width, height=height, truncated=truncated, objects=objects)
 
@@ -63,21 +64,56 @@ def write_crops(settings: Settings, answers: list[Answers]) -> str:
 
 
 def describe(settings: Settings) -> str:
-    labels = settings.detector.labels
-
-    def names(class_ids: list[int] | None) -> list[str] | None:
-        return None if class_ids is None else [labels[each] for each in class_ids]
+    def routed(route: Route) -> list[str] | None:
+        labels = settings.labels_of(route)
+        return None if route.class_ids is None else [labels[each] for each in route.class_ids]
 
     classifiers = {
         name: {
-            "labels": each.labels,
-            "classes": names(each.route.class_ids),
+            "labels": each.labels if each.head == "classes" else None,
+            "classes": routed(each.route),
             "top_k": each.top_k,
             "min_score": each.min_score,
+            **_with_content(
+                part=each.route.part,
+                output=each.head == "text" and each.head,
+                aligns=bool(each.route.template),
+            ),
         }
         for name, each in settings.classifiers.items()
     }
-    return _text(settings, name=settings.name, labels=labels, classifiers=classifiers)
+    parts = {
+        name: {
+            "labels": each.labels,
+            "of": routed(each.route),
+            "max_objects": each.selection.max_objects,
+            **_with_content(points=each.points),
+        }
+        for name, each in settings.parts.items()
+    }
+    detector = settings.detector
+    tiles = detector.tiling and detector.tiling.side
+    more = _with_content(parts=parts, points=detector.points, tiles=tiles)
+    return _text(
+        settings, name=settings.name, labels=detector.labels, classifiers=classifiers, **more
+    )
+
+
+def _object(settings: Settings, labels: list[str], found: Detection) -> Entry:
+    fields = {"box": found.box_xyxy, **entry(labels, found.class_id, found.score)}
+    if found.points:
+        fields["points"] = found.points
+    fields |= found.answers.fields()
+    if found.parts:
+        fields["parts"] = {
+            name: [_object(settings, settings.parts[name].labels, each) for each in objects]
+            for name, objects in found.parts.items()
+        }
+    return fields
+
+
+def _with_content(**fields: object) -> Entry:
+    return {key: value for key, value in fields.items() if value}
 
 
 def _text(settings: Settings, **fields: object) -> str:

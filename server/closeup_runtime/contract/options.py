@@ -14,7 +14,7 @@ from closeup_runtime.contract.parameters import (
     Parameter,
 )
 from closeup_runtime.contract.values import GivenBox
-from closeup_runtime.settings import Settings
+from closeup_runtime.settings import Selection, Settings
 
 # The protocol's own, which Triton passes on to the model.
 _PROTOCOL = (
@@ -24,16 +24,6 @@ _PROTOCOL = (
 
 # None if Triton couldn't hand them over as JSON.
 Given = Mapping[str, object] | None
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which of a detector's objects are reported."""
-
-    min_score: float
-    class_min_scores: dict[int, float]
-    class_ids: list[int] | None
-    max_objects: int
 
 
 @dataclass(frozen=True)
@@ -49,6 +39,7 @@ class Options:
     selection: Selection
     classifiers: dict[str, Ranking]
     boxes: list[GivenBox] | None  # They replace detection.
+    parts: Sequence[str] = ()
 
 
 def asks_for_description(given: Given, settings: Settings) -> bool:
@@ -68,16 +59,17 @@ def for_a_photo(given: Given, settings: Settings) -> Options:
         class_ids=_narrowed(detector.class_ids, asked.get("classes")),
         max_objects=min(asked.get("max_objects", most), most),
     )
-    rankings = {
-        name: _ranking(name, asked, settings) for name in _chosen("classifiers", asked, settings)
-    }
-    return Options(selection, rankings, asked.get("boxes"))
+    chosen = _chosen("classifiers", asked, settings)
+    rankings = {x: _ranking(x, asked, settings) for x in chosen if x in settings.classifiers}
+    needed = {*chosen, *(settings.classifiers[name].route.part for name in rankings)}
+    parts = [name for name in settings.parts if name in needed]
+    return Options(selection, rankings, asked.get("boxes"), parts)
 
 
 def for_crops(given: Given, settings: Settings) -> tuple[str, Ranking]:
     """The classifier's name, and what it is to report."""
     asked = _read(given, FOR_CROPS, settings)
-    chosen = _chosen("classifier", asked, settings)
+    chosen = [x for x in _chosen("classifier", asked, settings) if x in settings.classifiers]
     if len(chosen) != 1:
         raise values.invalid("classifier", f"must name one of {', '.join(settings.classifiers)}")
     (name,) = chosen
@@ -105,7 +97,7 @@ def _read(given: Given, general: Sequence[Parameter], settings: Settings) -> dic
 
 
 def _chosen(key: str, asked: Mapping[str, Any], settings: Settings) -> list[str]:
-    names = list(settings.classifiers)
+    names = [*settings.classifiers, *settings.parts]
     return [names[index] for index in asked[key]] if key in asked else names
 
 

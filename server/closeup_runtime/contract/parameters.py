@@ -27,7 +27,7 @@ FOR_A_PHOTO = (
     Parameter("classes", "labels", "only this class", needs_detector=True),
     Parameter("max_objects", "count", "the most objects in a photo", needs_detector=True),
     Parameter("boxes", "boxes", "the caller's own boxes, in place of detection"),
-    Parameter("classifiers", "classifiers", "only this one"),
+    Parameter("classifiers", "classifiers", "only this classifier or part"),
     _TOP_K,
 )
 DESCRIBE = Parameter("describe", "switch", "the cascade's description, in place of a result")

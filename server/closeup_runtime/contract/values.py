@@ -29,7 +29,7 @@ def read(kind: Kind, key: str, value: object, settings: Settings) -> Any:
         case "labels":
             return _positions(key, value, settings.detector.labels)
         case "classifiers":
-            return _positions(key, value, list(settings.classifiers))
+            return _positions(key, value, [*settings.classifiers, *settings.parts])
         case "boxes":
             return _boxes(value, settings)
         case "switch":

@@ -5,6 +5,7 @@ import functools
 
 import numpy as np
 
+from closeup_runtime.cascade import tiles
 from closeup_runtime.contract import document, options
 from closeup_runtime.contract.document import Findings
 from closeup_runtime.contract.errors import RequestError
@@ -37,6 +38,8 @@ class FrontDoor:
         photo = self._reader.read_header(call.request.inputs["IMAGE"].item())
         if asked.boxes:
             self._check_crops([each.box_xyxy for each in asked.boxes], photo)
+        if asked.boxes is None and (tiling := services.settings.detector.tiling):
+            tiles.check(photo.size_hw, tiling.side, services.settings.limits)
         with services.admission.running(photo.pixels, call.check):
             try:
                 findings = self._run(call, asked, photo)

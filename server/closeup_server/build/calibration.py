@@ -1,23 +1,17 @@
 """Makes an INT8 classifier from the crops that the cascade finds in the user's photos."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
-from closeup_runtime.cascade import frames, routes, windows
-from closeup_runtime.cascade.heads import boxes
+from closeup_runtime.cascade.heads import text
 from closeup_runtime.contract.errors import RequestError
-from closeup_runtime.contract.options import Selection
 from closeup_runtime.tensors import Array
-from closeup_runtime.uploads import images
-from closeup_server.build import pipelines, served_graphs
-from closeup_server.build.pipelines import Pipeline
-from closeup_server.engines.dali import DaliPipeline
+from closeup_server.build import served_graphs
+from closeup_server.build.served_crops import ServedCrops
 from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
 from closeup_server.errors import BuildError
 from closeup_server.graphs import int8
@@ -47,7 +41,7 @@ class Crops:
     held_out: list[Array]
 
 
-def to_int8(plan: Plan, name: str, detector: Network, classifier: Network) -> Network:
+def to_int8(plan: Plan, name: str, classifier: Network) -> Network:
     own = plan.classifiers[name]
     weights, photos = own.source.weights, own.execution.calibration
     assert photos is not None
@@ -57,7 +51,7 @@ def to_int8(plan: Plan, name: str, detector: Network, classifier: Network) -> Ne
             f"classifiers.{name}, or give it the FP32 export."
         )
     log.info("Calibrating %s on the photos in %s", name, photos.folder)
-    crops = split(_crops_by_photo(plan, name, detector, photos))
+    crops = split(_crops_by_photo(plan, name, photos))
     if not crops.held_out:
         raise BuildError(
             f"classifiers.{name}.calibration: the detector finds objects for it in fewer than two "
@@ -68,7 +62,7 @@ def to_int8(plan: Plan, name: str, detector: Network, classifier: Network) -> Ne
         before, after = (_outputs(own, each, crops.held_out) for each in (classifier, quantised))
     except Exception as error:  # onnx and ONNX Runtime share no base class.
         raise BuildError(f"{weights} can't be quantised: {error}") from error
-    report = _report_features if own.labels is None else _report_classes
+    report = {"features": _report_features, "text": _report_text}.get(own.head, _report_classes)
     report(name, len(crops.calibrating), before, after)
     if len(before) < _FEW_HELD_OUT:
         log.warning(
@@ -86,42 +80,15 @@ def split(crops_by_photo: Iterator[list[Array]]) -> Crops:
     return crops
 
 
-def _crops_by_photo(
-    plan: Plan, name: str, detector: Network, photos: Photos
-) -> Iterator[list[Array]]:
-    """Runs the very pipelines and graph that will be served."""
-    own, wanted = plan.classifiers[name], plan.detector
-    preprocess = _load(pipelines.preprocess(plan))
-    crop = _load(pipelines.crop(own, folds_normalisation=False))
-    session = OnnxRuntimeSession(detector.model.SerializeToString(), usable_cores())
-    class_ids, fitting = own.route.class_ids or wanted.class_ids, wanted.fitting(detector.size_step)
-    selection = Selection(wanted.min_score, wanted.class_min_scores, class_ids, plan.limits.objects)
-    reader = images.Reader(plan.limits)
-
-    def sampled(frame: Array, part: windows.PixelBox) -> Array:
-        described = frames.describing([windows.onto(part, own.fitting)], own.fitting)
-        ((tensor,),) = crop.run({"FRAME": frame[np.newaxis], **described})
-        return tensor.copy()
-
+def _crops_by_photo(plan: Plan, name: str, photos: Photos) -> Iterator[list[Array]]:
+    served = ServedCrops(plan, name)
     for path in photos.paths:
         try:
-            photo = reader.for_dali(path.read_bytes())
-            whole = windows.onto_all(photo.size_hw, fitting)
-            inputs = frames.for_preprocess(photo.file, windows.placement(whole, fitting))
-            (frame,), (tensor,) = preprocess.run(inputs)
-        except (RequestError, RuntimeError) as error:
-            cause = error if isinstance(error, RequestError) else "it can't be decoded"
-            log.warning("Calibration leaves out %s: %s", path, cause)
+            crops = served.found(path.read_bytes())
+        except RequestError as error:
+            log.warning("Calibration leaves out %s: %s", path, error)
             continue
-        ((rows,),) = session.run(["OUTPUT"], {Graph.input: tensor[np.newaxis]})
-        found, _ = boxes.read(rows, whole, photo.size_hw, selection)
-        parts = filter(None, (routes.part_of(own.route, x.box_xyxy, photo.size_hw) for x in found))
-        yield [sampled(frame, part) for part in islice(parts, _MOST_CROPS_OF_A_PHOTO)]
-
-
-def _load(pipeline: Pipeline) -> DaliPipeline:
-    with tempfile.TemporaryDirectory() as scratch:
-        return DaliPipeline(pipeline.write(Path(scratch), "cpu"), max_batch_size=1, threads=1)
+        yield [each.tensor for each in islice(crops, _MOST_CROPS_OF_A_PHOTO)]
 
 
 def _outputs(plan: ClassifierPlan, network: Network, crops: list[Array]) -> Array:
@@ -148,6 +115,16 @@ def _report_classes(name: str, calibrating: int, fp32: Array, quantised: Array) 
             "on your own labels before you rely on it.",
             *(name, agreeing, total),
         )
+
+
+def _report_text(name: str, calibrating: int, fp32: Array, quantised: Array) -> None:
+    pairs = zip(fp32, quantised, strict=True)
+    same = sum(np.array_equal(text.kept(x)[:, 0], text.kept(y)[:, 0]) for x, y in pairs)
+    log.log(
+        logging.INFO if same >= _POOR_AGREEMENT * len(fp32) else logging.WARNING,
+        "INT8 %s: calibrated on %d crops. It reads the same text as FP32 on %d of %d others.",
+        *(name, calibrating, same, len(fp32)),
+    )
 
 
 def _report_features(name: str, calibrating: int, fp32: Array, quantised: Array) -> None:

@@ -10,9 +10,9 @@ from google.protobuf import text_format
 from onnx import TensorProto
 from tritonclient.grpc import model_config_pb2 as schema
 
-from closeup_runtime.cascade import frames, windows
+from closeup_runtime.cascade import finding, frames, windows
 from closeup_runtime.models import Models, Role
-from closeup_runtime.settings import Fitting
+from closeup_runtime.settings import Fitting, Size
 from closeup_runtime.tensors import Array
 from closeup_server.build import scheduling
 from closeup_server.files import folders
@@ -28,7 +28,11 @@ _SOURCES = {
     Role.PREPROCESS: "closeup_preprocess",
     Role.DETECTOR_NETWORK: "closeup_detector",
     Role.DETECTOR: "closeup_detector",
+    Role.DECODER: "closeup_detector",
+    Role.PART: "closeup_detector",
     Role.TO_HOST: "closeup_detector",
+    Role.TILES: "closeup_stage_imagenet",
+    Role.TILE_CROP: "closeup_crop_imagenet",
     Role.STAGE: "closeup_stage_imagenet",
     Role.CROP: "closeup_crop_imagenet",
     Role.NETWORK: "closeup_network_imagenet",
@@ -68,31 +72,46 @@ class Configs:
     def find(self, detector: Network) -> Config:
         config = self._clone(Role.FIND)
         _resize(config, "DETECTIONS", detector.output_dims)
-        steps = config.proto.ensemble_scheduling.step
-        steps[0].model_name, tensor = self._models.name(Role.PREPROCESS), "tensor"
-        del steps[1:]
-        chain = self._models.names(Role.DETECTOR_NETWORK, Role.DETECTOR, Role.TO_HOST)
-        for name in chain:
-            step = steps.add(model_name=name, model_version=-1, input_map={"TENSOR": tensor})
-            tensor = step.output_map["OUTPUT"] = "DETECTIONS" if name == chain[-1] else name
+        chain = [*(x.name for x in self._models.chain()), *self._models.names(Role.TO_HOST)]
+        _chain(config, self._models.name(Role.PREPROCESS), chain, "DETECTIONS")
         return config
 
-    def preprocess(self, detector: Network, fitting: Fitting) -> Config:
-        placement = windows.placement(windows.onto_all(_WARM_UP_HW, fitting), fitting)
+    def preprocess(self, detector: Network | None, fitting: Fitting | None) -> Config:
+        placement: Sequence[Size] = finding.NO_DETECTOR
+        if fitting:
+            placement = windows.placement(windows.onto_all(_WARM_UP_HW, fitting), fitting)
         config = self._clone(Role.PREPROCESS, warm_up={"PLACEMENT": np.array(placement, np.int32)})
-        _declare_tensor(config, detector, any_size=True)
+        if detector:
+            _declare_tensor(config, detector, any_size=True)
+        else:
+            (tensor,) = _declarations(config, "TENSOR")
+            tensor.data_type, tensor.dims[:] = schema.TYPE_UINT8, [1, 1, 3]
         return self._dali(config, self._sizing.preprocess)
 
-    def detector(self, role: Role, network: Network, execution: Execution) -> Config:
-        """The detector, or a model beside it in the same chain."""
-        return self._onnx(self._clone(role), self._sizing.detector, network, execution)
+    def detector(self, role: Role, stage: str, network: Network, execution: Execution) -> Config:
+        """A detector, or a model beside it in the same chain."""
+        return self._onnx(self._clone(role, stage), self._sizing.detector, network, execution)
+
+    def decoder(self, stage: str, raw: Network, nms: Network) -> Config:
+        """The Python model between the two."""
+        config = self._clone(Role.DECODER, stage)
+        proto, rows = config.proto, nms.model.graph.input[0].type.tensor_type.shape.dim[1:]
+        proto.backend = "python"
+        proto.max_batch_size = self._sizing.detector.max_batch_size
+        proto.instance_group[0].count = self._sizing.doors
+        _resize(config, "TENSOR", raw.output_dims)
+        _resize(config, "OUTPUT", [dim.dim_value for dim in rows])
+        # Zeros are nothing that a network gives, and the user's file need not cope with them.
+        for key in ("model_warmup", "parameters"):
+            proto.ClearField(key)
+        return config
 
     def stage(self, name: str, network: Network, fitting: Fitting) -> Config:
-        config = self._clone(Role.STAGE, name)
+        """Without a name, that of the main detector's tiles. So for `crop` too."""
+        config = self._clone(Role.STAGE if name else Role.TILES, name)
         _resize(config, "OUTPUT", network.output_dims)
-        crop, last = config.proto.ensemble_scheduling.step
-        crop.model_name = self._models.name(Role.CROP, name)
-        last.model_name = self._models.name(Role.NETWORK, name)
+        first = self._models.name(Role.CROP if name else Role.TILE_CROP, name)
+        crop = _chain(config, first, [each.name for each in self._models.chain(name)], "OUTPUT")
         if fitting.pads:
             config.proto.input.add(name="BLANKS", data_type=schema.TYPE_FP32, dims=[-1, 2, 3])
             crop.input_map["BLANKS"] = "BLANKS"
@@ -100,7 +119,7 @@ class Configs:
 
     def crop(self, name: str, network: Network, fitting: Fitting) -> Config:
         warm_up = frames.describing([windows.onto_all(_WARM_UP_HW, fitting)], fitting)
-        config = self._clone(Role.CROP, name, warm_up)
+        config = self._clone(Role.CROP if name else Role.TILE_CROP, name, warm_up)
         _declare_tensor(config, network)
         if fitting.pads:
             kind = schema.TYPE_FP32
@@ -147,6 +166,17 @@ class Configs:
             # Heuristic. The default, an exhaustive search, stalls at every new batch size.
             _set(config, cudnn_conv_algo_search=1)
         return config
+
+
+def _chain(config: Config, first: str, others: list[str], output: str) -> Any:
+    """Makes an ensemble of a DALI model and those behind it. Returns the first step."""
+    steps, tensor = config.proto.ensemble_scheduling.step, "tensor"
+    steps[0].model_name = first
+    del steps[1:]
+    for name in others:
+        step = steps.add(model_name=name, model_version=-1, input_map={"TENSOR": tensor})
+        tensor = step.output_map["OUTPUT"] = output if name == others[-1] else name
+    return steps[0]
 
 
 def _declare_tensor(config: Config, network: Network, any_size: bool = False) -> None:

@@ -5,9 +5,12 @@ import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from closeup_runtime.cascade import alignment
+from closeup_runtime.settings import Fitting
 from closeup_server.files import folders
-from closeup_server.plan.cascade_plan import Plan
+from closeup_server.graphs.graph import Normalisation
 from closeup_server.plan.classifier_plan import ClassifierPlan
+from closeup_server.plan.detector_plan import DetectorPlan
 from closeup_server.plan.sizing import Device
 
 
@@ -23,24 +26,51 @@ class Pipeline:
         return shutil.copyfile(folders.DALI_PIPELINES / self.source, folder / "dali.py")
 
 
-def preprocess(plan: Plan) -> Pipeline:
-    source = plan.detector.source
-    letterbox, normalisation = source.family.letterbox, asdict(source.family.normalisation)
-    settings = {
-        "size": source.size_hw,
-        "antialias": letterbox.antialias,
-        "fill": letterbox.fill,
-        "normalisation": None if plan.folds_normalisation else normalisation,
+def preprocess(plan: DetectorPlan | None, folds_normalisation: bool) -> Pipeline:
+    settings: dict[str, object] = {
+        "size": (1, 1),
+        "antialias": False,
+        "fill": 0,
+        "normalisation": None,
     }
+    if plan:
+        family = plan.source.family
+        settings = {
+            "size": plan.source.size_hw,
+            "antialias": family.letterbox.antialias,
+            "fill": family.letterbox.fill,
+            "normalisation": None if folds_normalisation else asdict(family.normalisation),
+        }
     return Pipeline("preprocess.py", settings)
 
 
 def crop(plan: ClassifierPlan, folds_normalisation: bool) -> Pipeline:
+    resize, normalisation = plan.resize, None if folds_normalisation else plan.normalisation
+    perspective = alignment.needs_perspective(plan.route.template)
+    return _crop(plan.fitting, resize.interpolation, resize.fill, normalisation, perspective)
+
+
+def detector_crop(plan: DetectorPlan, folds_normalisation: bool) -> Pipeline:
+    """For a part's detector, or for the main one's tiles."""
+    letterbox = plan.source.family.letterbox
+    normalisation = None if folds_normalisation else plan.source.family.normalisation
+    interpolation = "bilinear" if letterbox.antialias else "linear"
+    return _crop(plan.fitting(None), interpolation, letterbox.fill, normalisation)
+
+
+def _crop(
+    fitting: Fitting,
+    interpolation: str,
+    fill: int,
+    normalisation: Normalisation | None,
+    perspective: bool = False,
+) -> Pipeline:
     settings = {
-        "size": plan.fitting.size_hw,
-        "pads": plan.fitting.pads,
-        "interpolation": plan.resize.interpolation,
-        "fill": plan.resize.fill,
-        "normalisation": None if folds_normalisation else asdict(plan.normalisation),
+        "size": fitting.size_hw,
+        "pads": fitting.pads,
+        "perspective": perspective,
+        "interpolation": interpolation,
+        "fill": fill,
+        "normalisation": normalisation and asdict(normalisation),
     }
     return Pipeline("crop.py", settings)

@@ -4,18 +4,14 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import onnx
-
 from closeup_runtime.models import PUBLIC, Role
-from closeup_runtime.settings import Classifier, Detector, Settings, Stage
-from closeup_server.build import forms, pipelines, served_graphs, tensorrt
-from closeup_server.build.configs import Config, Configs
-from closeup_server.build.pipelines import Pipeline
+from closeup_runtime.settings import Classifier, Settings, Stage
+from closeup_server.build import finders, forms, pipelines, served_graphs, tensorrt
+from closeup_server.build.configs import Configs
+from closeup_server.build.model_folders import ModelFolders
 from closeup_server.build.precision import in_its_precision
-from closeup_server.errors import BuildError
 from closeup_server.files import folders
 from closeup_server.graphs import work
-from closeup_server.graphs.graph import Network
 from closeup_server.networks.exports import adapt
 from closeup_server.plan import models
 from closeup_server.plan.cascade_plan import Plan
@@ -37,43 +33,51 @@ class _Writer:
         self._plan, self._root = plan, root
         self._models = models.of(plan, sizing.device)
         self._configs = Configs(self._models, self._build, self._sizing)
+        self._folders = ModelFolders(root, sizing.device)
 
     def write(self) -> None:
-        plan = self._plan
-        detector, graph = self._detector()
-        classifiers = {name: self._classifier(name, graph) for name in plan.classifiers}
+        plan, chains = self._plan, list(finders.chains(self._plan))
+        detector, parts = finders.settings(plan, chains, self._models, self._sizing.detector)
+        self._folders.dali(
+            self._configs.preprocess(
+                chains[0].graphs[0] if plan.detector else None, detector.fitting
+            ),
+            pipelines.preprocess(plan.detector, plan.folds_normalisation),
+        )
+        for chain in chains:
+            self._detector(chain)
+        classifiers = {name: self._classifier(name) for name in plan.classifiers}
         settings = Settings(
-            plan.name, self._build, self._models, detector, classifiers, plan.limits
+            plan.name, self._build, self._models, detector, classifiers, plan.limits, parts
         )
         for door in (each for each in self._models if each.role in PUBLIC):
-            version = self._folder(self._configs.door(door.role))
-            _copy(folders.RUNTIME, version / folders.RUNTIME.name)
-            settings.write(version)
+            settings.write(self._folders.python(self._configs.door(door.role)))
         shutil.copyfile(
             folders.MODEL_REPOSITORY / "requirements.txt", self._root / "requirements.txt"
         )
 
-    def _detector(self) -> tuple[Detector, Network]:
-        plan, configs = self._plan.detector, self._configs
-        folds, slots = self._plan.folds_normalisation, self._plan.limits.objects
-        chain = served_graphs.detector(plan, folds, slots)
-        first, last = chain[0], chain[-1]
-        fitting = plan.fitting(first.size_step)
-        self._dali(configs.preprocess(first, fitting), pipelines.preprocess(self._plan))
+    def _detector(self, chain: finders.Chain) -> None:
+        (stage, plan, graphs), configs, write = chain, self._configs, self._folders
+        first, last = graphs[0], graphs[-1]
         if first is not last:
-            self._onnx(configs.detector(Role.DETECTOR_NETWORK, first, plan.execution), first)
-        execution = plan.execution if first is last else Execution()
-        self._onnx(configs.detector(Role.DETECTOR, last, execution), last)
-        if self._models.names(Role.TO_HOST):
-            copy = served_graphs.copy_of_output(last)
-            self._onnx(configs.detector(Role.TO_HOST, copy, Execution()), copy)
-        self._ensemble(configs.find(last))
-        detector = Detector(
-            fitting, plan.labels, plan.class_ids, plan.min_score, plan.class_min_scores
+            write.onnx(configs.detector(Role.DETECTOR_NETWORK, stage, first, plan.execution), first)
+        if plan.decoder:
+            write.decoder(configs.decoder(stage, first, last), plan, plan.decoder)
+        role, execution = Role.PART if stage else Role.DETECTOR, plan.execution
+        write.onnx(
+            configs.detector(role, stage, last, execution if first is last else Execution()), last
         )
-        return detector, last
+        if not stage:
+            if self._models.names(Role.TO_HOST):
+                copy = served_graphs.copy_of_output(last)
+                write.onnx(configs.detector(Role.TO_HOST, stage, copy, Execution()), copy)
+            write.ensemble(configs.find(last))
+        if stage or self._plan.tiles:
+            pipeline = pipelines.detector_crop(plan, self._plan.folds_normalisation)
+            write.dali(configs.crop(stage, first, plan.fitting(None)), pipeline)
+            write.ensemble(configs.stage(stage, last, plan.fitting(None)))
 
-    def _classifier(self, name: str, detector: Network) -> Classifier:
+    def _classifier(self, name: str) -> Classifier:
         plan, folds = self._plan.classifiers[name], self._plan.folds_normalisation
         network = plan.source.load()
         adapt.warn_if_unbatched(plan.source.weights, network)
@@ -84,16 +88,18 @@ class _Writer:
             # This imports DALI and the quantiser, which no other build should wait for.
             from closeup_server.build import calibration
 
-            network = calibration.to_int8(self._plan, name, detector, network)
+            network = calibration.to_int8(self._plan, name, network)
         elif self._sizing.device == "cpu" and not plan.execution.accelerator:
             network = forms.fastest(network)
         network = in_its_precision(network, plan.execution, f"classifiers.{name}")
         network = served_graphs.classifier(plan, network, folds)
 
-        self._dali(self._configs.crop(name, network, plan.fitting), pipelines.crop(plan, folds))
+        self._folders.dali(
+            self._configs.crop(name, network, plan.fitting), pipelines.crop(plan, folds)
+        )
         config = self._configs.network(name, network, plan.execution, workers)
-        self._onnx(config, network)
-        self._ensemble(self._configs.stage(name, network, plan.fitting))
+        self._folders.onnx(config, network)
+        self._folders.ensemble(self._configs.stage(name, network, plan.fitting))
         stage = Stage(
             ensemble=self._models.name(Role.STAGE, name),
             fitting=plan.fitting,
@@ -103,40 +109,3 @@ class _Writer:
             instances=workers.instances,
         )
         return Classifier(plan.route, stage, plan.head, plan.labels, plan.top_k, plan.min_score)
-
-    def _dali(self, config: Config, pipeline: Pipeline) -> None:
-        definition = pipeline.write(self._folder(config), self._sizing.device)
-        if self._sizing.device == "gpu":
-            # Nothing else runs these graphs before they reach a GPU.
-            from closeup_server.engines import dali
-
-            try:
-                dali.serialize(definition)
-            except ValueError as error:
-                raise BuildError(f"In {pipeline.source}, {error}.") from error
-
-    def _onnx(self, config: Config, network: Network) -> None:
-        onnx.save(network.model, self._folder(config) / "model.onnx")
-
-    def _ensemble(self, config: Config) -> None:
-        # Triton needs a version folder, and git and object stores drop an empty one.
-        (self._folder(config) / ".keep").touch()
-
-    def _folder(self, config: Config) -> Path:
-        """Copies a model's committed folder, and returns its version folder."""
-        folder = self._root / str(config.proto.name)
-        _copy(folders.MODEL_REPOSITORY / config.source, folder)
-        (folder / "config.pbtxt").write_text(config.text())
-        for name, sample in config.warm_up.items():
-            (folder / "warmup").mkdir(exist_ok=True)
-            (folder / "warmup" / name).write_bytes(sample.tobytes())
-        (folder / "1").mkdir(exist_ok=True)
-        return folder / "1"
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Copies contents but not modes: an installed package may be read-only."""
-    for path in folders.files_in(source):
-        copy = target / path.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy)

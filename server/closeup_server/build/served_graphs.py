@@ -66,7 +66,14 @@ def _shrinks(network: Network, family: Family) -> bool:
 def classifier(plan: ClassifierPlan, network: Network, folds_normalisation: bool) -> Network:
     """The network and its activation."""
     graph = Graph(network.size_hw, plan.normalisation if folds_normalisation else None)
-    values = graph.op("Flatten", graph.run(network))
-    dims = (plan.source.count,)
-    graph.output("OUTPUT", graph.op(plan.activation, values) if plan.activation else values, dims)
+    values, steps = graph.run(network), plan.source.steps
+    values = values if steps else graph.op("Flatten", values)
+    values = graph.op(plan.activation, values) if plan.activation else values
+    if steps:
+        # Of thousands of scores at each step, only the best travels on: its place, and itself.
+        best = graph.op("ArgMax", values, axis=2)
+        score = graph.op("GatherElements", values, best, axis=2)
+        values = graph.op("Concat", graph.cast(best), score, axis=2)
+    dims = (steps, 2) if steps else (plan.source.count,)
+    graph.output("OUTPUT", values, dims)
     return Network(graph.model, network.size_hw, dims, network.batches)

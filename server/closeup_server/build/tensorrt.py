@@ -41,7 +41,12 @@ log = logging.getLogger(__name__)
 
 def by_default(plan: Plan) -> Plan:
     classifiers = {x: _settled(f"classifiers.{x}", each) for x, each in plan.classifiers.items()}
-    return replace(plan, detector=_settled("detector", plan.detector), classifiers=classifiers)
+    parts = {
+        name: replace(each, detector=_settled(f"parts.{name}", each.detector))
+        for name, each in plan.parts.items()
+    }
+    detector = plan.detector and _settled("detector", plan.detector)
+    return replace(plan, detector=detector, parts=parts, classifiers=classifiers)
 
 
 def _settled(table: str, plan: NetworkPlan) -> NetworkPlan:

@@ -13,13 +13,23 @@ from closeup_server.config.schema import (
     Config,
     DetectorConfig,
     LimitsConfig,
+    PartConfig,
     Table,
 )
 from closeup_server.errors import ConfigError
 from closeup_server.files.text import read_text
 
 _CURLY_QUOTE = re.compile("[=[,] *[\u2018\u201a\u201c\u201e]")
+# With the depth at which their keys stand.
+_TABLES: dict[str, tuple[type[Table], int]] = {
+    "detector": (DetectorConfig, 2),
+    "limits": (LimitsConfig, 2),
+    "parts": (PartConfig, 3),
+    "classifiers": (ClassifierConfig, 3),
+}
 _SHAPES = {
+    "align": 'must be "corners", "face", or a list of two or more [x, y], each from 0 to 1',
+    "of": "must be a list of one or more of the detector's labels, in quotes",
     "labels": 'must be "coco", "imagenet", the path of a file, or a list of names in quotes',
     "classes": "must be a list of one or more of the detector's labels, in quotes",
     "class_min_score": "must give labels a score from 0.01 to 1, as in { person = 0.5 }",
@@ -42,16 +52,16 @@ def load(path: Path) -> Config:
 
 def _describe(problem: Any) -> str:
     location = [str(part) for part in problem["loc"] if part != "[key]"]
-    depth = {"detector": 2, "limits": 2, "classifiers": 3}.get(location[0], 1)
+    if not location:
+        return str(problem["msg"]).removeprefix("Value error, ")
+    table, depth = _TABLES.get(location[0], (Config, 1))
     key = "".join(location[depth - 1 : depth])
     if problem["type"] == "extra_forbidden":
-        tables: dict[str, type[Table]] = {"detector": DetectorConfig, "limits": LimitsConfig}
-        table = tables.get(location[0], ClassifierConfig) if location[1:] else Config
         message = f"unknown key; {suggestion(location[-1], table.model_fields)}"
     elif key in _SHAPES:
         location, message = location[:depth], _SHAPES[key]
     elif problem["type"] in ("model_type", "dict_type"):
-        message = "must be a table, as in [detector] or [classifiers.NAME]"
+        message = "must be a table, as in [detector], [parts.NAME] or [classifiers.NAME]"
     elif problem["type"] == "string_pattern_mismatch":
         message = "a name may hold only a-z, 0-9 and _"
     elif problem["type"] == "less_than_equal" and key in ("mean", "std"):

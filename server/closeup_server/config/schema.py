@@ -112,6 +112,16 @@ class DetectorConfig(BoxesConfig):
     tiles: Annotated[int, Field(ge=32)] | None = None
     if_empty: Annotated[Literal["photo"] | None, _ANY_CASE] = None
 
+    @property
+    def is_none(self) -> bool:
+        return (self.model or "").lower() == "none"
+
+    @model_validator(mode="after")
+    def _none_stands_alone(self) -> Self:
+        if self.is_none and (others := sorted(self.model_fields_set - {"model"})):
+            raise ValueError(f'{others[0]} can\'t go with model = "none"')
+        return self
+
 
 class PartConfig(RegionConfig, BoxesConfig):
     model: str
@@ -190,6 +200,14 @@ class Config(Table):
     parts: dict[Name, PartConfig] = {}
     classifiers: dict[Name, ClassifierConfig] = {}
     limits: LimitsConfig = LimitsConfig()
+
+    @model_validator(mode="after")
+    def _tables_go_together(self) -> Self:
+        for name in self.parts.keys() & self.classifiers.keys():
+            raise ValueError(f"parts.{name} and classifiers.{name} need different names")
+        if self.detector.is_none and not (self.parts or self.classifiers):
+            raise ValueError('with detector.model = "none", it needs a [classifiers.NAME]')
+        return self
 
 
 DEFAULT = Config(classifiers={"imagenet": ClassifierConfig(model="resnet18")})

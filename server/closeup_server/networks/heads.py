@@ -20,6 +20,10 @@ class Head(NamedTuple):
 
 def choose(table: str, output: Output | None, source: Source) -> Head:
     match output, source.values:
+        case "text", _ if not source.steps:
+            raise ConfigError(f'{table}.output = "text" needs an ONNX file of a text recogniser.')
+        case "text", values:
+            return Head("text", None if values == "distribution" else "Softmax")
         case "features", _:
             return Head("features")
         case None | "softmax" | "probabilities", "distribution":

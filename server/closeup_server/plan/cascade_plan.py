@@ -10,30 +10,44 @@ import pooch
 
 from closeup_runtime.settings import ADDED, Limits
 from closeup_server.config import Config
+from closeup_server.errors import ConfigError
 from closeup_server.networks.exports import export
-from closeup_server.plan import classifier_plan, detector_plan
+from closeup_server.plan import classifier_plan, detector_plan, part_plan
 from closeup_server.plan.classifier_plan import ClassifierPlan
 from closeup_server.plan.detector_plan import DetectorPlan
 from closeup_server.plan.execution import Execution, Photos
+from closeup_server.plan.part_plan import PartPlan
 from closeup_server.plan.sizing import Device
 
 
 @dataclass(frozen=True)
 class Plan:
     name: str
-    detector: DetectorPlan
+    detector: DetectorPlan | None  # None for `model = "none"`.
     classifiers: dict[str, ClassifierPlan]
     # Pixels travel as UINT8, and the ONNX graphs normalise them.
     folds_normalisation: bool
     limits: Limits
     # What closeup.toml changes in the sizing.
     capacity: dict[str, int]
+    parts: dict[str, PartPlan]
+    tiles: int | None
+    # Where nothing is found, the whole photo is the one object.
+    takes_the_photo: bool
 
     @property
     def executions(self) -> dict[str, Execution]:
         """By their tables in closeup.toml."""
-        classifiers = {f"classifiers.{x}": each.execution for x, each in self.classifiers.items()}
-        return {"detector": self.detector.execution, **classifiers}
+        return {
+            **({"detector": self.detector.execution} if self.detector else {}),
+            **{f"parts.{x}": each.detector.execution for x, each in self.parts.items()},
+            **{f"classifiers.{x}": each.execution for x, each in self.classifiers.items()},
+        }
+
+    def detector_for(self, purpose: str) -> DetectorPlan:
+        if self.detector is None:
+            raise ConfigError(f'{purpose} needs a detector, but detector.model is "none".')
+        return self.detector
 
     def build(self, device: Device = "cpu") -> str:
         """The digest as each result gives it."""
@@ -41,10 +55,12 @@ class Plan:
 
     def digest(self, device: Device = "cpu") -> str:
         """Of the weights and all that shapes the graphs, wherever the files lie."""
-        parts = [self.name, self.detector, self.classifiers, self.limits.objects]
+        parts: list[object] = [self.name, self.detector, self.classifiers, self.limits.objects]
         # The usual form adds nothing: a job resumes only with the digest that it started with.
         if (form := (device, self.folds_normalisation)) != ("cpu", True):
             parts.append(form)
+        if any(deeper := (self.parts, self.tiles, self.takes_the_photo)):
+            parts.append(deeper)
         return hashlib.sha256(json.dumps(parts, default=_content).encode()).hexdigest()
 
     def builds(self) -> set[str]:
@@ -55,27 +71,48 @@ class Plan:
 
 def make(config: Config, folder: Path, device: Device, *, allow_fallback: bool) -> Plan:
     """Downloads what is missing. Paths in the configuration are relative to `folder`."""
+    given = config.limits.model_dump(exclude_none=True)
+    limits = Limits(**{x.name: given.pop(x.name) for x in fields(Limits) if x.name in given})
+    detector = _detector(config, folder, allow_fallback)
+    parts = {
+        name: part_plan.make(f"parts.{name}", each, detector, folder, limits.objects)
+        for name, each in config.parts.items()
+    }
+    detectors: dict[str | None, DetectorPlan] = {x: each.detector for x, each in parts.items()}
+    if detector:
+        detectors[None] = detector
+    classifiers = {
+        name: classifier_plan.make(f"classifiers.{name}", each, detectors, folder)
+        for name, each in config.classifiers.items()
+    }
+    normalise_in = config.normalise_in or ("network" if device == "cpu" else "dali")
+    return Plan(
+        name=config.name,
+        detector=detector,
+        classifiers=classifiers,
+        folds_normalisation=normalise_in == "network",
+        limits=limits,
+        capacity=given,
+        parts=parts,
+        tiles=config.detector.tiles,
+        takes_the_photo=not detector or config.detector.if_empty == "photo",
+    )
+
+
+def _detector(config: Config, folder: Path, allow_fallback: bool) -> DetectorPlan | None:
+    if config.detector.is_none:
+        return None
     # Without padding only photos of one shape share a batch, and scores move a little. That pays
     # on a CPU, once a lower precision has made the detector a large share of the time.
     is_exact = all(each.precision in ("fp32", "fp16") for each in config.classifiers.values())
-    padding = config.detector.padding or ("full" if is_exact else "least")
-    normalise_in = config.normalise_in or ("network" if device == "cpu" else "dali")
-    detector = detector_plan.make(
-        "detector", config.detector, folder, allow_fallback, padding == "least"
-    )
-    classifiers = {
-        name: classifier_plan.make(f"classifiers.{name}", each, detector, folder)
-        for name, each in config.classifiers.items()
-    }
-    given = config.limits.model_dump(exclude_none=True)
-    limits = Limits(**{x.name: given.pop(x.name) for x in fields(Limits) if x.name in given})
-    return Plan(config.name, detector, classifiers, normalise_in == "network", limits, given)
+    trims = (config.detector.padding or ("full" if is_exact else "least")) == "least"
+    return detector_plan.make("detector", config.detector, folder, allow_fallback, trims)
 
 
 def _content(value: object) -> object:
     """What stands for a part of the plan in its digest."""
     if isinstance(value, Path):
-        others = [] if value.suffix == ".safetensors" else export.external_data(value)
+        others = [] if value.suffix in (".safetensors", ".py") else export.external_data(value)
         return [pooch.file_hash(file) for file in (value, *others)]
     if isinstance(value, Photos):
         return value.digests

@@ -11,12 +11,11 @@ from closeup_server.errors import ConfigError
 from closeup_server.graphs import resnet
 from closeup_server.graphs.graph import Normalisation
 from closeup_server.networks import catalogue, heads, labels
-from closeup_server.networks.classifiers import onnx_file, timm_models
+from closeup_server.networks.classifiers import onnx_file, text, timm_models
 from closeup_server.networks.classifiers.source import Source, Training
 from closeup_server.networks.downloads import fetch
 from closeup_server.networks.exports import export
 from closeup_server.plan import execution, model_files, route_plan
-from closeup_server.plan.detector_plan import DetectorPlan
 from closeup_server.plan.execution import Execution
 
 _MULTI_LABEL_MIN_SCORE = 0.5
@@ -55,16 +54,16 @@ class ClassifierPlan:
 
 
 def make(
-    table: str, config: ClassifierConfig, detector: DetectorPlan, folder: Path
+    table: str, config: ClassifierConfig, detectors: route_plan.Detectors, folder: Path
 ) -> ClassifierPlan:
     run_as = execution.settle(table, config, folder)
-    route = route_plan.make(table, config, detector)
+    route = route_plan.for_classifier(table, config, detectors)
     source = _source(table, config, folder)
     head = heads.choose(table, config.output, source)
     usual_min_score = _MULTI_LABEL_MIN_SCORE if head.is_multi_label else 0
     return ClassifierPlan(
         source=source,
-        route=route,
+        route=route_plan.aligned(route, config, source.size_hw),
         labels=None if config.output == "features" else _labels(table, config, source, folder),
         normalisation=_normalisation(table, config, source),
         resize=_resize(table, config, source.training),
@@ -90,10 +89,13 @@ def _source(table: str, config: ClassifierConfig, folder: Path) -> Source:
         count = entry.features if features else entry.classes
         return Source(weights, "output", size, load, count, "logits", training)
     file = export.read(model_files.find(table, config.model, folder, catalogue.CLASSIFIERS))
-    return onnx_file.describe(table, file, file.size_for(table, config.size), config.output_name)
+    describe = text.describe if config.output == "text" else onnx_file.describe
+    return describe(table, file, file.size_for(table, config.size), config.output_name)
 
 
 def _labels(table: str, config: ClassifierConfig, source: Source, folder: Path) -> list[str]:
+    if config.output == "text":
+        return text.characters(table, config.labels, source, folder)
     names = source.training.labels
     if config.labels is not None:
         names = labels.resolve(config.labels, folder)
@@ -124,7 +126,7 @@ def _normalisation(table: str, config: ClassifierConfig, source: Source) -> Norm
 
 
 def _resize(table: str, config: ClassifierConfig, training: Training) -> Resize:
-    interpolation = config.interpolation or training.interpolation
+    interpolation = config.interpolation or ("linear" if config.align else training.interpolation)
     unsaid = [] if config.color_order or training.color_order else ['color_order = "rgb"']
     unsaid += [] if interpolation else ['interpolation = "linear"']
     if unsaid:

@@ -48,6 +48,9 @@ class DetectorPlan:
     trims_padding: bool
     execution: Execution
     points: int = field(default=0, metadata=ADDED)  # Of each object.
+    across_classes: bool = field(default=False, metadata=ADDED)
+    decoder: Path | None = field(default=None, metadata=ADDED)
+    raw_outputs: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)
 
     def fitting(self, size_step: int | None) -> Fitting:
         """`size_step` is the served graph's."""

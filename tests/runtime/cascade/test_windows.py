@@ -56,7 +56,9 @@ def test_a_reported_box_lies_in_its_photo_and_has_pixels(box, size_hw, margin):
     height, width = size_hw
     window = windows.onto_all(size_hw, Fitting((416, 416), "centred"))
     rows = np.array([[*box, 0.9, 0], [0] * 6], np.float32)
-    for found in boxes.read(rows, window, size_hw, Selection(0.3, {}, None, 300))[0]:
+    for found in boxes.read(rows, window, windows.all_of(size_hw), Selection(0.3, {}, None, 300))[
+        0
+    ]:
         x1, y1, x2, y2 = found.box_xyxy
         route = Route(None, [0, 0, 1, 1], margin, 0)
         left, top, right, bottom = routes.part_of(route, found.box_xyxy, size_hw)
@@ -67,7 +69,7 @@ def test_a_reported_box_lies_in_its_photo_and_has_pixels(box, size_hw, margin):
 def test_a_box_without_an_end_is_clamped():
     window = windows.onto_all((64, 64), Fitting((64, 64), "stretch"))
     rows = np.array([[-np.inf, 5, np.inf, 9, 0.9, 0], [0] * 6], np.float32)
-    (found,), _ = boxes.read(rows, window, (64, 64), Selection(0.3, {}, None, 300))
+    (found,), _ = boxes.read(rows, window, (0, 0, 64, 64), Selection(0.3, {}, None, 300))
     assert found.box_xyxy == [0, 5, 64, 9]
 
 

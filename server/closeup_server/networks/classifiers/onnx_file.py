@@ -22,7 +22,7 @@ def describe(table: str, export: Export, size_hw: Size, output_name: str | None)
             f"{table}.model: {export.path} was exported for the task {export.metadata.task!r}, "
             "not as a classifier."
         )
-    name = _chosen_output(table, export, output_name)
+    name = chosen_output(table, export, output_name)
     network = adapt.to_network(export, size_hw, name)
     count = math.prod(network.output_dims)
     if count != max(network.output_dims, default=1):
@@ -50,7 +50,7 @@ def _training(export: Export) -> Training:
     return Training(names, color_order="rgb" if export.channels == 1 else None)
 
 
-def _chosen_output(table: str, export: Export, wanted: str | None) -> str:
+def chosen_output(table: str, export: Export, wanted: str | None) -> str:
     if wanted is None and len(export.outputs) > 1:
         raise BuildError(
             f"{export.path} has the outputs {export.listed_outputs()}. "

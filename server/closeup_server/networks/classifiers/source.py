@@ -1,10 +1,11 @@
 """A classifier's network, tied to whatever is known of its preprocessing and its output."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from closeup_runtime.settings import ADDED
 from closeup_server.config import Interpolation
 from closeup_server.graphs.graph import Network, Size
 
@@ -34,3 +35,5 @@ class Source:
     training: Training
     is_grey: bool = False
     takes_bytes: bool = False
+    # If it reads text: how many times along the line it gives its `count` values.
+    steps: int | None = field(default=None, metadata=ADDED)

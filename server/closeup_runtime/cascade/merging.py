@@ -1,0 +1,107 @@
+"""Makes one list of what a detector found in a photo and in its tiles.
+
+Boxes from two views are compared only inside the area that both views show. There a piece of an
+object and the whole of it look alike. Boxes from one view have been through NMS already.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from closeup_runtime.cascade.windows import PixelBox
+from closeup_runtime.contract.document import Detection
+from closeup_runtime.tensors import Array
+
+_SAME_IOU = 0.5
+# Of a piece that lies inside a whole object's box.
+_INSIDE = 0.5
+# Of a tile's side. A detector seldom draws a box right up to the edge that cuts its object.
+_NEAR_THE_EDGE = 0.01
+
+
+class Sighting(NamedTuple):
+    seen: PixelBox
+    objects: list[Detection]
+
+
+class _Boxes(NamedTuple):
+    """Of one view."""
+
+    numbers: Array  # Among the boxes of all views.
+    xyxy: Array
+    is_cut: Array
+
+
+def merge(sightings: Sequence[Sighting], photo: PixelBox, across_classes: bool) -> list[Detection]:
+    """Best first. A cut box gives way to a whole one, and pieces that have none are joined."""
+    sightings = [each for each in sightings if each.objects]
+    found = [x for each in sightings for x in each.objects]
+    views = list(_as_arrays(sightings, photo))
+    is_cut = [cut for view in views for cut in view.is_cut.tolist()]
+    twins: list[list[int]] = [[] for _ in found]
+    for first, second in _pairs(np.array([each.seen for each in sightings]), views):
+        if across_classes or found[first].class_id == found[second].class_id:
+            twins[first].append(second)
+            twins[second].append(first)
+
+    merged, settled = [], set()
+    for number in sorted(range(len(found)), key=lambda n: (is_cut[n], -found[n].score)):
+        if number in settled:
+            continue
+        # A piece of a piece belongs to the same object, so pieces are followed to their end.
+        pieces = [number]
+        settled.add(number)
+        for member in pieces:
+            pieces += (x for x in twins[member] if is_cut[number] and x not in settled)
+            settled.update(twins[member])
+        merged.append(_joined([found[each] for each in pieces]))
+    return sorted(merged, key=lambda each: -each.score)
+
+
+def _as_arrays(sightings: Sequence[Sighting], photo: PixelBox) -> Iterator[_Boxes]:
+    start = 0
+    for seen, objects in sightings:
+        xyxy = np.array([each.box_xyxy for each in objects])
+        reach = _NEAR_THE_EDGE * max(seen[2] - seen[0], seen[3] - seen[1])
+        is_cut = ((np.abs(xyxy - seen) <= reach) & np.not_equal(seen, photo)).any(axis=1)
+        yield _Boxes(np.arange(start, start := start + len(objects)), xyxy, is_cut)
+
+
+def _pairs(seen: Array, views: list[_Boxes]) -> Iterator[tuple[int, int]]:
+    """The boxes that stand in one place."""
+    for number, view in enumerate(views):
+        shared = _meeting(seen[number], seen[:number])
+        for other in np.flatnonzero(_area(shared)):
+            rows, columns = _alike(view, views[other], shared[other]).nonzero()
+            yield from zip(
+                view.numbers[rows].tolist(), views[other].numbers[columns].tolist(), strict=True
+            )
+
+
+def _alike(first: _Boxes, second: _Boxes, shared: Array) -> Array:
+    rows, columns = _meeting(first.xyxy, shared)[:, np.newaxis], _meeting(second.xyxy, shared)
+    both = _area(_meeting(rows, columns))
+    is_alike: Array = both > _SAME_IOU * (_area(rows) + _area(columns) - both)
+    # A detector takes a limb at a tile's edge for a small object.
+    cut_rows, cut_columns = first.is_cut[:, np.newaxis], second.is_cut
+    is_alike |= cut_rows & ~cut_columns & (both > _INSIDE * _area(first.xyxy)[:, np.newaxis])
+    is_alike |= cut_columns & ~cut_rows & (both > _INSIDE * _area(second.xyxy))
+    return is_alike
+
+
+def _meeting(first: Array, second: Array) -> Array:
+    corners = np.maximum(first, second)[..., :2], np.minimum(first, second)[..., 2:]
+    return np.concatenate(corners, axis=-1)
+
+
+def _area(xyxy: Array) -> Array:
+    area: Array = (xyxy[..., 2:] - xyxy[..., :2]).clip(0).prod(axis=-1)
+    return area
+
+
+def _joined(pieces: list[Detection]) -> Detection:
+    """With the class, the score and the points of the first."""
+    left, top, right, bottom = zip(*(each.box_xyxy for each in pieces), strict=True)
+    return replace(pieces[0], box_xyxy=[min(left), min(top), max(right), max(bottom)])
