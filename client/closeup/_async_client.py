@@ -1,9 +1,9 @@
 """The client for asyncio. Its methods are `Client`'s, which describes them."""
 
 import asyncio
-import itertools
-from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from contextlib import aclosing
+from functools import partial
 from typing import Any, Self
 
 from closeup._base_client import BaseClient
@@ -15,7 +15,7 @@ from closeup._types import Array, Boxes, ImageSource, Names
 
 
 class AsyncClient(BaseClient):
-    """`Client`'s twin. The tasks of one event loop may share it.
+    """`Client`'s twin. Tasks may share it, and it can move on to another event loop.
 
     >>> async with AsyncClient("grpc://localhost:8001") as client:
     ...     result = await client.predict("dog.jpg")
@@ -58,35 +58,19 @@ class AsyncClient(BaseClient):
         **parameters: Any,
     ) -> AsyncGenerator[Result | CloseupError, None]:
         """For each image, in order, its result or its error."""
+        from closeup._many import in_order_async
+
         core = self._core
         encoded = core.many_parameters(images, concurrency, parameters)
-        pending: deque[asyncio.Task[Result | CloseupError]] = deque()
-        source = _each(images)
-
-        async def take() -> bool:
-            async for image in source:
-                upload = await asyncio.to_thread(core.upload_or_error, image, rgb, jpeg_quality)
-                pending.append(asyncio.create_task(core.result_or_error(upload, encoded)))
-                return True
-            return False
-
-        # A source may wait for an answer before it gives the next image.
-        taking = asyncio.create_task(take())
-        try:
-            while not taking.done() or (not taking.exception() and taking.result()):
-                if taking.done() and len(pending) < concurrency:
-                    taking = asyncio.create_task(take())
-                elif pending and (pending[0].done() or taking.done()):
-                    yield await pending.popleft()
-                else:
-                    first = itertools.islice(pending, 1)
-                    await asyncio.wait([taking, *first], return_when=asyncio.FIRST_COMPLETED)
-            while pending:
-                yield await pending.popleft()
-            taking.result()
-        finally:
-            for each in (taking, *pending):
-                each.cancel()
+        outcomes = in_order_async(
+            images,
+            partial(core.upload_or_error, rgb=rgb, jpeg_quality=jpeg_quality),
+            lambda upload: asyncio.create_task(core.result_or_error(upload, encoded)),
+            concurrency,
+        )
+        async with aclosing(outcomes):
+            async for outcome in outcomes:
+                yield outcome
 
     async def classify(
         self,
@@ -126,14 +110,3 @@ class AsyncClient(BaseClient):
 
     async def __aexit__(self, *_exception: object) -> None:
         await self.close()
-
-
-async def _each(
-    images: Iterable[ImageSource] | AsyncIterable[ImageSource],
-) -> AsyncIterator[ImageSource]:
-    if isinstance(images, AsyncIterable):
-        async for image in images:
-            yield image
-    else:
-        for image in images:
-            yield image

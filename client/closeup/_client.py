@@ -1,9 +1,9 @@
 """The blocking client."""
 
 import weakref
-from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import Any, Self
 
 from closeup._base_client import BaseClient
 from closeup._description import Cascade
@@ -11,9 +11,6 @@ from closeup._errors import CloseupError
 from closeup._objects import Classification
 from closeup._results import Result
 from closeup._types import Array, Boxes, ImageSource, Names
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
 
 
 class Client(BaseClient):
@@ -76,36 +73,19 @@ class Client(BaseClient):
     ) -> Iterator[Result | CloseupError]:
         """For each image, in order, its result or its error. The keywords are `predict`'s.
 
-        It takes at most `concurrency` images ahead of the one that it has yielded.
+        It takes at most `concurrency` images ahead of the one that it has yielded, in a thread of
+        its own unless `concurrency` is 1. If the server restarts, it waits.
         """
-        encoded = self._core.many_parameters(images, concurrency, parameters)
+        from closeup._many import in_order
 
-        def outcomes() -> Iterator[Result | CloseupError]:
-            pending: deque[Future[Result | CloseupError]] = deque()
-            source, failure = iter(images), None
-            try:
-                while True:
-                    try:
-                        image = next(source)
-                    except Exception as error:
-                        # The answers that are under way come first.
-                        failure = None if isinstance(error, StopIteration) else error
-                        break
-                    upload = self._core.upload_or_error(image, rgb, jpeg_quality)
-                    pending.append(self._loop.submit(self._core.result_or_error(upload, encoded)))
-                    while pending and (len(pending) == concurrency or pending[0].done()):
-                        yield pending[0].result()
-                        pending.popleft()
-                while pending:
-                    yield pending[0].result()
-                    pending.popleft()
-                if failure:
-                    raise failure
-            finally:
-                for each in pending:
-                    each.cancel()
-
-        return outcomes()
+        core = self._core
+        encoded = core.many_parameters(images, concurrency, parameters)
+        return in_order(
+            images,
+            partial(core.upload_or_error, rgb=rgb, jpeg_quality=jpeg_quality),
+            lambda upload: self._loop.submit(core.result_or_error(upload, encoded)),
+            concurrency,
+        )
 
     def classify(
         self,

@@ -1,11 +1,10 @@
-"""What both clients do: deadlines, retries, and reading the answers. It runs on one event loop."""
+"""What both clients do: sending a call, and reading its answer. It runs on an event loop."""
 
 import asyncio
 import json
-import math
-import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -20,22 +19,15 @@ from closeup._calls import (
     photo_parameters,
 )
 from closeup._description import Cascade
-from closeup._errors import (
-    CloseupError,
-    InvalidRequestError,
-    LastingError,
-    ServerError,
-    UnavailableError,
-)
+from closeup._errors import CloseupError, InvalidRequestError, ServerError, UnavailableError
 from closeup._images import file_of
 from closeup._objects import Classification, classification
 from closeup._results import Result, remember
+from closeup._retries import Retries
 from closeup._types import Array, ImageSource
 
 Answer = TypeVar("Answer")
 
-_FIRST_PAUSE_SECONDS = 0.2
-_LONGEST_PAUSE_SECONDS = 4
 _POLL_SECONDS = 0.2
 
 
@@ -58,7 +50,8 @@ class Core:
             raise ValueError("timeout must be above 0, and retries 0 or more")
         # gRPC's clock overflows on infinity.
         self._model, self._timeout, self._retries = model, min(timeout, 1e7), retries
-        self._address = connection.address.host_and_port
+        self._policy = Retries(connection.address.host_and_port)
+        self._is_patient = False
         self._transport = _transport(connection)
         self._running: set[asyncio.Task[bytes]] = set()
         self._is_closed = False
@@ -66,6 +59,10 @@ class Core:
     photo_parameters = staticmethod(photo_parameters)
     many_parameters = staticmethod(many_parameters)
     crop_calls = staticmethod(for_crops)
+
+    def expect_restarts(self) -> None:
+        """For a server that is known to be there: every call waits as `predict_many` does."""
+        self._is_patient = self._policy.is_known_server = True
 
     @staticmethod
     def upload(image: ImageSource, rgb: bool, jpeg_quality: int | None) -> Upload:
@@ -85,8 +82,11 @@ class Core:
         except (TypeError, ValueError) as error:
             return InvalidRequestError(f"image_invalid: {error}")
 
-    async def predict(self, upload: Upload, parameters: dict[str, str]) -> Result:
-        result = await self._ask(for_photo(upload.file, parameters), Result.from_dict)
+    async def predict(
+        self, upload: Upload, parameters: dict[str, str], patient: bool = False
+    ) -> Result:
+        """Here and below, a patient call waits for a server that restarts."""
+        result = await self._ask(for_photo(upload.file, parameters), Result.from_dict, patient)
         remember(result, upload.source, upload.file)
         return result
 
@@ -97,16 +97,18 @@ class Core:
             return upload
         try:
             call = for_photo(upload.file, parameters)
-            result = await self._ask(call, Result.from_dict)
+            result = await self._ask(call, Result.from_dict, patient=True)
         except CloseupError as error:
             # A new one, since the traceback would keep the upload in memory.
             return type(error)(str(error))
         remember(result, upload.source, None)
         return result
 
-    async def classify(self, calls: Iterable[Call]) -> list[list[Classification]]:
+    async def classify(
+        self, calls: Iterable[Call], patient: bool = False
+    ) -> list[list[Classification]]:
         other = "gives raw features; use features()"
-        ranked = await self._for_each_crop(calls, "classifications", other)
+        ranked = await self._for_each_crop(calls, "classifications", other, patient)
         return [list(map(classification, each)) for each in ranked]
 
     async def features(self, calls: Iterable[Call]) -> Array:
@@ -139,30 +141,36 @@ class Core:
         if self._is_closed:
             return
         self._is_closed = True
-        for task in self._running:
+        own = [each for each in [*self._running] if each.get_loop() is asyncio.get_running_loop()]
+        for task in own:
             task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await asyncio.gather(*own, return_exceptions=True)
         await self._transport.close()
 
-    async def _for_each_crop(self, calls: Iterable[Call], key: str, otherwise: str) -> list[Any]:
+    async def _for_each_crop(
+        self, calls: Iterable[Call], key: str, otherwise: str, patient: bool = False
+    ) -> list[Any]:
         def read(document: Mapping[str, Any]) -> list[Any]:
             if not all(crop.get(key) for crop in document["crops"]):
                 raise InvalidRequestError(f"parameter_invalid: this classifier {otherwise}")
             return [answer for crop in document["crops"] for answer in crop[key].values()]
 
-        return [each for call in calls for each in await self._ask(call, read)]
+        return [each for call in calls for each in await self._ask(call, read, patient)]
 
-    async def _ask(self, call: Call, read: Callable[[Any], Answer]) -> Answer:
-        reply = await self._send(call, self._timeout, self._retries)
+    async def _ask(
+        self, call: Call, read: Callable[[Any], Answer], patient: bool = False
+    ) -> Answer:
+        reply = await self._send(call, self._timeout, self._retries, patient or self._is_patient)
         try:
             return read(json.loads(reply))
         except (ValueError, LookupError, TypeError):
             raise ServerError(f"The model {self._model} is not a Closeup cascade.") from None
 
-    async def _send(self, call: Call, seconds: float, retries: int) -> bytes:
+    async def _send(self, call: Call, seconds: float, retries: int, patient: bool = False) -> bytes:
         if self._is_closed:
             raise closed()
-        task = asyncio.create_task(self._with_retries(call, seconds, retries))
+        once = partial(self._transport.infer, self._model + call.model_suffix, call)
+        task = asyncio.create_task(self._policy.send(once, seconds, retries, patient))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         try:
@@ -172,32 +180,6 @@ class Core:
             if self._is_closed and not (caller and caller.cancelling()):
                 raise closed() from None
             raise
-
-    async def _with_retries(self, call: Call, seconds: float, retries: int) -> bytes:
-        loop, model = asyncio.get_running_loop(), self._model + call.model_suffix
-        deadline, attempt = loop.time() + seconds, 0
-        while True:
-            try:
-                async with asyncio.timeout_at(deadline):
-                    return await self._transport.infer(model, call, deadline - loop.time())
-            except TimeoutError:
-                message = f"{self._address} did not answer within {seconds:g} s."
-                raise UnavailableError(message) from None
-            except LastingError as error:
-                raise UnavailableError(str(error)) from None
-            except UnavailableError as error:
-                pause = back_off(attempt)
-                is_spent = attempt >= retries or loop.time() + pause >= deadline
-                if is_spent or error.code == "timed_out":
-                    raise
-            await asyncio.sleep(pause)
-            attempt += 1
-
-
-def back_off(attempt: int) -> float:
-    """Jittered, so that callers who were refused together don't come back together."""
-    usual = min(math.ldexp(_FIRST_PAUSE_SECONDS, min(attempt, 30)), _LONGEST_PAUSE_SECONDS)
-    return usual * random.uniform(0.5, 1.5)
 
 
 def closed() -> CloseupError:

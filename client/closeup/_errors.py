@@ -1,5 +1,7 @@
 """The SDK's exceptions."""
 
+import re
+
 from closeup_runtime.contract.base_error import CloseupError as CloseupError
 
 
@@ -27,6 +29,15 @@ class LastingError(UnavailableError):
     """No retry within this call would help: its time is up, or TLS has failed."""
 
 
-def is_between_versions(message: str) -> bool:
-    """Triton calls a model unknown while it loads or unloads it, as a stopping replica does."""
-    return "has no available versions" in message or "is not at ready state" in message
+def passing_fault(message: str) -> UnavailableError | None:
+    """For the faults that a restart mends, whichever status Triton gives them."""
+    # Closeup's own messages may quote the caller, so only their code counts.
+    if code := CloseupError(message).code:
+        return UnavailableError(message) if code == "model_unavailable" else None
+    # A model is called unknown while it loads or unloads, as in a replica that stops.
+    if re.search("has no available versions|is not at ready state", message):
+        return UnavailableError(message)
+    # When the public model's own process has died, only Triton is left to answer.
+    if re.search(r"Stub process '.+' is not healthy|Stub unhealthy", message):
+        return UnavailableError("model_unavailable: a model's process has died")
+    return None

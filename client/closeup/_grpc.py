@@ -16,7 +16,7 @@ from closeup._errors import (
     LastingError,
     ServerError,
     UnavailableError,
-    is_between_versions,
+    passing_fault,
 )
 
 _TLS_FAILURE = re.compile(r"handshake failed|certificate|peer name|hostname verif", re.IGNORECASE)
@@ -84,28 +84,29 @@ class GrpcTransport:
             sent.cancel()
             raise
         if error is not None:
-            raise self._translate(error.status(), error.message() or "")
+            raise translate(self._address, error.status(), error.message() or "")
         return bytes(result.as_numpy("RESULT").item())
 
     async def close(self) -> None:
         self._triton.close()
 
-    def _translate(self, status: str | None, message: str) -> CloseupError:
-        if is_between_versions(message):
+
+def translate(address: str, status: str | None, message: str) -> CloseupError:
+    if fault := passing_fault(message):
+        return fault
+    match status:
+        case "StatusCode.INVALID_ARGUMENT":
+            return InvalidRequestError(message)
+        case "StatusCode.DEADLINE_EXCEEDED":
+            return LastingError(f"{address} did not answer in time.")
+        case "StatusCode.UNAVAILABLE" if "connect" in message and _TLS_FAILURE.search(message):
+            return LastingError(f"TLS failed with {address}: {message}")
+        case "StatusCode.UNAVAILABLE" if "failed to connect" in message:
+            return UnavailableError(
+                f"No gRPC server answers at {address}. Is `closeup serve` running, "
+                "and is this its gRPC port?"
+            )
+        # A Triton that stops cancels the calls that it holds.
+        case "StatusCode.UNAVAILABLE" | "StatusCode.CANCELLED":
             return UnavailableError(message)
-        match status:
-            case "StatusCode.INVALID_ARGUMENT":
-                return InvalidRequestError(message)
-            case "StatusCode.DEADLINE_EXCEEDED":
-                return LastingError(f"{self._address} did not answer in time.")
-            case "StatusCode.UNAVAILABLE" if "connect" in message and _TLS_FAILURE.search(message):
-                return LastingError(f"TLS failed with {self._address}: {message}")
-            case "StatusCode.UNAVAILABLE" if "failed to connect" in message:
-                return UnavailableError(
-                    f"No gRPC server answers at {self._address}. Is `closeup serve` running, "
-                    "and is this its gRPC port?"
-                )
-            # A Triton that stops cancels the calls that it holds.
-            case "StatusCode.UNAVAILABLE" | "StatusCode.CANCELLED":
-                return UnavailableError(message)
-        return ServerError(message)
+    return ServerError(message)

@@ -1,6 +1,8 @@
 """One inference call over HTTP, through tritonclient. Its blocking client can't be shared."""
 
+import asyncio
 import ssl
+from collections.abc import AsyncGenerator
 from typing import Any
 
 import aiohttp
@@ -14,7 +16,7 @@ from closeup._errors import (
     LastingError,
     ServerError,
     UnavailableError,
-    is_between_versions,
+    passing_fault,
 )
 
 # Those that gRPC counts as UNAVAILABLE. Proxies give all but 503.
@@ -28,19 +30,13 @@ class HttpTransport:
         self._connection = connection
         self._address = connection.address.host_and_port
         self._tls = _tls_context(connection) if connection.address.uses_tls else None
-        self._triton: Any = None
+        # aiohttp's connections belong to the event loop that made them.
+        self._by_loop: dict[asyncio.AbstractEventLoop, tuple[Any, AsyncGenerator[Any, None]]] = {}
 
     async def infer(self, model: str, call: Call, seconds: float) -> bytes:
-        # aiohttp needs the running loop.
-        self._triton = self._triton or InferenceServerClient(
-            self._address + self._connection.address.prefix,
-            conn_timeout=None,
-            ssl=self._tls is not None,
-            ssl_context=self._tls or True,
-            max_response_size=_MOST_REPLY_BYTES,
-        )
+        triton = await self._triton()
         try:
-            reply = await self._triton.infer(
+            reply = await triton.infer(
                 model,
                 tensors_for(InferInput, call),
                 parameters=call.parameters,
@@ -63,15 +59,39 @@ class HttpTransport:
             raise ServerError(f"What answers at {self._address} is not Triton.") from None
 
     async def close(self) -> None:
-        if self._triton:
-            await self._triton.close()
+        if found := self._by_loop.get(asyncio.get_running_loop()):
+            await found[1].aclose()
+
+    async def _triton(self) -> Any:
+        loop = asyncio.get_running_loop()
+        if loop not in self._by_loop:
+            holder = self._held(loop)
+            self._by_loop[loop] = await anext(holder), holder
+        return self._by_loop[loop][0]
+
+    async def _held(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[Any, None]:
+        """A generator, because `asyncio.run` closes those while their loop still runs."""
+        triton = InferenceServerClient(
+            self._address + self._connection.address.prefix,
+            conn_timeout=None,
+            ssl=self._tls is not None,
+            ssl_context=self._tls or True,
+            max_response_size=_MOST_REPLY_BYTES,
+        )
+        try:
+            yield triton
+        finally:
+            del self._by_loop[loop]
+            await triton.close()
 
     def _translate(self, error: Any) -> CloseupError:
         status, message = error.status(), str(error.message())
         if error.debug_details() is not None or "empty response" in message:
             # A proxy's own page.
             message = f"{self._address} answered with the HTTP status {status}."
-        if status in _UNAVAILABLE or is_between_versions(message):
+        if fault := passing_fault(message):
+            return fault
+        if status in _UNAVAILABLE:
             return UnavailableError(message)
         if status in ("400", "413") and "unknown model" not in message:
             return InvalidRequestError(message)

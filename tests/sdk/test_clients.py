@@ -4,8 +4,10 @@ import asyncio
 import gc
 import io
 import itertools
+import sqlite3
+import threading
 import tracemalloc
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import cv2
 import numpy as np
@@ -154,6 +156,45 @@ def test_an_asynchronous_source_may_wait_for_the_answer(paint):
     assert asyncio.run(converse()) == [PICTURE.width] * 3
 
 
+def test_an_ordinary_source_may_wait_for_the_answer(client):
+    answered = threading.Semaphore(0)
+
+    def images():
+        for _ in range(3):
+            yield PHOTO
+            assert answered.acquire(timeout=60), "the answer was held back"
+
+    widths = [answered.release() or each.width for each in client.predict_many(images())]
+    assert widths == [PICTURE.width] * 3
+
+
+def test_a_source_may_read_from_sqlite(client):
+    with closing(sqlite3.connect(":memory:")) as database:
+        rows = database.execute("SELECT ? UNION ALL SELECT ?", [PHOTO, b"junk"])
+        kinds = list(map(type, client.predict_many(row[0] for row in rows)))
+    assert kinds == [Result, InvalidRequestError]
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_an_async_client_moves_on_to_another_event_loop(paint, protocol):
+    client = AsyncClient(getattr(paint.server, f"{protocol}_url"))
+    assert [asyncio.run(client.predict(PHOTO)).labels for _ in range(2)] == [["red", "blue"]] * 2
+    asyncio.run(client.close())
+
+
+def test_many_images_wait_longer_than_the_retries_last(client, paint, monkeypatch):
+    def pause(attempt):
+        if attempt == 9:
+            draining.unlink(missing_ok=True)
+        return 0
+
+    monkeypatch.setattr("closeup._retries.back_off", pause)
+    with paint.draining() as draining:
+        with pytest.raises(UnavailableError, match="shutting_down"):
+            client.predict(PHOTO)
+        assert [each.labels for each in client.predict_many([PHOTO] * 3)] == [["red", "blue"]] * 3
+
+
 def test_many_images_leave_nothing_behind(client):
     def held_after(count):
         images = itertools.islice(itertools.cycle([bytes(200_000), BGR]), count)
@@ -211,7 +252,7 @@ def test_only_unavailable_is_retried(connect, paint, monkeypatch):
             draining.unlink()
         return 0
 
-    monkeypatch.setattr("closeup._core.back_off", pause)
+    monkeypatch.setattr("closeup._retries.back_off", pause)
     client = connect(paint.server)
     with pytest.raises(InvalidRequestError) as refused:
         client.predict(b"")

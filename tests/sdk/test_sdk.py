@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import closeup
-from closeup import Client, CloseupError, InvalidRequestError, Result, _core, _images, _results
+from closeup import Client, CloseupError, InvalidRequestError, Result, _images, _results, _retries
 from support import photos
 
 DOCUMENT = {
@@ -142,7 +142,7 @@ def test_only_an_unused_client_can_be_taken_through_a_fork(closed_port, monkeypa
 
 
 def test_the_pauses_grow_and_differ():
-    pauses = [[_core.back_off(attempt) for _ in range(20)] for attempt in (0, 2, 9999)]
+    pauses = [[_retries.back_off(attempt) for _ in range(20)] for attempt in (0, 2, 9999)]
     assert max(pauses[0]) < min(pauses[1]) <= max(pauses[1]) < min(pauses[2]) <= max(pauses[2]) <= 6
     assert len(set(pauses[0])) == 20
 
