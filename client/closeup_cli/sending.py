@@ -1,6 +1,10 @@
-"""Sends many photos, several at a time, with a progress bar on a terminal."""
+"""Sends many photos, several at a time, with a progress bar on a terminal.
+
+A job waits for a server that restarts, by the SDK's one policy.
+"""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,10 +14,22 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from closeup import Client, CloseupError, InvalidRequestError, Result
 from closeup._text import printable
+from closeup_runtime.settings import Limits
+from closeup_runtime.uploads import signatures, wrapping
+from closeup_server.files import file_kinds
 
 Answer = TypeVar("Answer")
 
+# The largest `limits.file_mib`, as base64.
+_MOST_MIB = 1536
+
 log = logging.getLogger(__name__)
+
+
+def patient(client: Client) -> Client:
+    """For a server that has answered: every call of this client then waits for its restart."""
+    client._core.expect_restarts()
+    return client
 
 
 def send(
@@ -23,7 +39,26 @@ def send(
     **options: Any,
 ) -> Iterator[tuple[Path, Result | CloseupError]]:
     """Each photo with its result or its error, in order. The keywords are `predict_many`'s."""
-    return with_progress(photos, client.predict_many(map(source, photos), **options))
+    refused = {photo: error for photo in photos if (error := _refusal(source(photo)))}
+    sendable = (source(photo) for photo in photos if photo not in refused)
+    answers = patient(client).predict_many(sendable, **options)
+    return with_progress(photos, (refused.get(photo) or next(answers) for photo in photos))
+
+
+def _refusal(file: Path | bytes) -> CloseupError | None:
+    """Spares reading and uploading a large file that no server would take."""
+    if isinstance(file, bytes):
+        return None
+    mib = file.stat().st_size / 2**20 if os.path.isfile(file) else 0  # noqa: PTH113
+    if mib <= Limits.file_mib:
+        return None
+    start = file_kinds.start_of(file)
+    if start and not signatures.format_of(wrapping.unwrap(start)):
+        what = "a video" if file_kinds.holds_video(file) else "not an image"
+        return InvalidRequestError(f"image_unrecognised: this file of {mib:,.0f} MiB is {what}")
+    if mib > _MOST_MIB:
+        return InvalidRequestError(f"file_too_large: no server takes a file of {mib:,.0f} MiB")
+    return None
 
 
 def with_progress(photos: list[Path], outcomes: Iterable[Answer]) -> Iterator[tuple[Path, Answer]]:

@@ -156,7 +156,7 @@ def test_files_that_are_not_images_are_skipped_and_counted(predict, tmp_path, ca
     [
         (PHOTO, ["-"]),
         (photos.encode(photos.canvas((46, 9)), "TIFF"), ["-"]),
-        (b"a.png\n./a.png\n", ["a.png"] * 2),
+        (b"a.png\n./a.png\n", ["a.png"]),
         (b"a.png\0", ["a.png"]),
         ("a.png \r\n\r\n".encode("utf-16"), ["a.png"]),
     ],
@@ -256,8 +256,10 @@ def test_no_resume_under_another_build_or_other_flags(predict, paint, caplog):
 @pytest.mark.parametrize("how", ["Ctrl-C", "closed pipe"])
 def test_it_writes_as_it_goes_and_ends_cleanly(paint, tmp_path, how):
     (tmp_path / "a.png").write_bytes(PHOTO)
+    for n in range(1999):
+        (tmp_path / f"{n}.png").hardlink_to(tmp_path / "a.png")
     command = [sys.executable, "-m", "closeup", "predict", "--url", paint.server.grpc_url]
-    command += ["--format", "coco", *["a.png"] * 2000]
+    command += ["--format", "coco", "."]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
         start = process.stdout.readline() + process.stdout.readline()

@@ -1,6 +1,7 @@
 """The flags of `closeup predict`."""
 
-from argparse import ArgumentParser, Namespace
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from closeup_cli import cascade_flags, flags, parameter_flags
@@ -8,13 +9,21 @@ from closeup_cli.values import count, header
 from closeup_cli.verb import UsageError, Verb
 
 _FORMATS = {".txt": "table", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".json": "coco"}
+_NEEDS = {"resume": "out", "crops_by": "crops", "font": "draw", "sort_by": "sort", "link": "sort"}
+
+
+def _path(text: str) -> Path:
+    """An unset variable of the shell would otherwise stand for the working folder."""
+    if not text:
+        raise ArgumentTypeError("a path is empty")
+    return Path(text)
 
 
 def _add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "paths",
         nargs="+",
-        type=Path,
+        type=_path,
         metavar="PATH",
         help="a photo, a folder, a pattern, or - for a photo or a list of paths on standard input",
     )
@@ -30,6 +39,11 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("--font", type=Path, metavar="FILE", help="for their labels")
     flag("--crops", type=Path, metavar="DIR", help="write the objects there, a folder a label")
     flag("--crops-by", metavar="NAME", help="by this classifier's label, not the detector's")
+    flag("--sort", type=Path, metavar="DIR", help="copy the photos there, a folder a label")
+    flag(
+        "--sort-by", metavar="NAME", help="a classifier, or detector; default: the first classifier"
+    )
+    flag("--link", action="store_true", help="make --sort link to the photos, not copy them")
 
     cascade_flags.add(parser)
     parameter_flags.add(parser)
@@ -53,10 +67,10 @@ def _check_server(args: Namespace) -> None:
 
 
 def _settle_output(args: Namespace) -> None:
-    for flag, needed in (("resume", "out"), ("crops_by", "crops"), ("font", "draw")):
+    for flag, needed in _NEEDS.items():
         if getattr(args, flag) and not getattr(args, needed):
             raise UsageError(f"--{flag.replace('_', '-')} needs --{needed}")
-    if args.out and args.out.exists() and not args.out.is_file():
+    if args.out and os.path.exists(args.out) and not args.out.is_file():  # noqa: PTH110
         raise UsageError(f"--out must be a file, and {args.out} is not one")
     by_suffix = _FORMATS.get(args.out.suffix.lower()) if args.out else "table"
     args.format = args.format or by_suffix

@@ -2,23 +2,21 @@
 
 import logging
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from closeup import Cascade, Client, CloseupError, InvalidRequestError, Result, UnavailableError
+from closeup import Cascade, Client, CloseupError, InvalidRequestError, UnavailableError
 from closeup._drawing import load_font
-from closeup._text import printable
 from closeup_cli import parameter_flags, sending, server
-from closeup_cli.predict import formats, inputs, output, paths
+from closeup_cli.predict import destinations, formats, inputs, labels, output, paths, sorting, tally
+from closeup_cli.predict.inputs import Inputs
 from closeup_cli.predict.output import Output
 from closeup_cli.predict.pictures import Pictures
-from closeup_server.files import photo_files
-
-# About half a minute, which outlasts a restart of the server.
-_RETRIES = 11
+from closeup_cli.predict.record import Entry, Stamp
+from closeup_cli.predict.tally import Tally
+from closeup_server.files import file_kinds
 
 log = logging.getLogger(__name__)
 
@@ -29,29 +27,57 @@ def run(args: Namespace) -> int:
     read = [*found.photos, *[Path("/dev/stdin")] * (inputs.STANDARD_INPUT in args.paths)]
     if args.out and paths.is_input_or_image(args.out, read):
         raise CloseupError(f"--out {args.out} would overwrite an input or an image.")
+    if args.sort:
+        sorting.require_own_folder(args.sort, found)
     load_font(args.font, 12)
-    parameters = parameter_flags.given(args)
 
-    with (
-        _connected(args, parameters) as (client, cascade),
-        _output(args, cascade, found.photos, parameters) as results,
-    ):
-        pictures = Pictures(args, found.photos, results.stems) if args.draw or args.crops else None
-        todo = [photo for photo in found.photos if not results.is_finished(photo)]
-        counts = Counter(earlier=len(found.photos) - len(todo), skipped=found.skipped)
-        sent = sending.send(client, todo, found.source, concurrency=args.concurrency, **parameters)
-        for photo, outcome in sent:
-            if isinstance(outcome, CloseupError):
-                counts[_judge(photo, outcome, client)] += 1
-                continue
-            if args.out and cascade and outcome.build != cascade.build:
-                raise CloseupError(f"The server has changed to the build {outcome.build}.")
-            is_drawn = not pictures or _draw(pictures, photo, found.source(photo), outcome)
-            results.add(photo, outcome, pictures.stems[photo] if pictures else None, not is_drawn)
-            counts["done" if is_drawn else "undrawn"] += 1
-    _summarise(args, counts)
-    has_result = counts["done"] + counts["earlier"] > 0
-    return 0 if has_result and not counts["failed"] + counts["undrawn"] else 1
+    counts = Tally(found)
+    if found.photos:
+        with destinations.locked(args.out) if args.out else nullcontext():
+            _predict(args, found, counts)
+        places = {"results": args.out, "pictures": args.draw, "crops": args.crops}
+        for what, place in (places | {"sorted photos": args.sort}).items():
+            if place:
+                log.info("The %s are in %s", what, place)
+    counts.print()
+    return counts.status
+
+
+def _predict(args: Namespace, found: Inputs, counts: Tally) -> None:
+    parameters = parameter_flags.given(args)
+    # Taken first, so that a photo which changes during the run is done again by the next.
+    stamps = {paths.key(photo): found.stamp(photo) for photo in found.photos}
+    with _connected(args, parameters) as (client, cascade):
+        if args.sort:
+            args.sort_by = labels.sorting_classifier(args, _described(cascade))
+        for folder in filter(None, (args.draw, args.crops, args.sort)):
+            destinations.check(folder)
+        with _output(args, cascade, found, stamps, parameters) as results, _resumable(args, counts):
+            pictures = Pictures(args, found, cascade, results.earlier)
+            todo = [photo for photo in found.photos if not results.is_finished(photo)]
+            counts.settle("earlier", len(stamps) - len(todo))
+            options = {"concurrency": args.concurrency, **parameters}
+            for photo, outcome in sending.send(client, todo, found.source, **options):
+                if isinstance(outcome, CloseupError):
+                    counts.settle(_judge(photo, outcome, client))
+                    continue
+                if args.out and cascade and outcome.build != cascade.build:
+                    raise CloseupError(f"The server has changed to the build {outcome.build}.")
+                size, time = stamps[paths.key(photo)] or Stamp(0, 0)
+                entry = Entry(file=paths.key(photo), size=size, time=time)
+                results.add(photo, outcome, entry := pictures.write(photo, outcome, entry))
+                counts.settle("undrawn" if entry.undrawn else "done")
+
+
+@contextmanager
+def _resumable(args: Namespace, counts: Tally) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, CloseupError):
+        if args.out:
+            log.warning("%s is unfinished. To go on, run this command with --resume.", args.out)
+            counts.print()
+        raise
 
 
 @contextmanager
@@ -71,34 +97,40 @@ def _connected(
             cascade = None
         except ValueError as error:
             raise CloseupError(str(error)) from error
-        if cascade and args.crops_by and args.crops_by not in cascade.classifiers:
-            raise CloseupError(f"--crops-by must be one of: {', '.join(cascade.classifiers)}")
-        with Client(url, model=model, retries=_RETRIES, **options) as client:
+        if cascade:
+            labels.check_crops_by(args.crops_by, cascade)
+        with sending.patient(Client(url, model=model, **options)) as client:
             if args.out and parameters:
                 # A mistyped one is refused now, before the earlier results are overwritten.
                 client.predict(server.ONE_PIXEL, **parameters)
             yield client, cascade
 
 
-def _output(
-    args: Namespace, cascade: Cascade | None, photos: list[Path], parameters: dict[str, Any]
-) -> AbstractContextManager[Output]:
-    def described() -> Cascade:
-        if cascade is None:
-            raise CloseupError("This output needs a newer repository. Build it again.")
-        return cascade
+def _described(cascade: Cascade | None) -> Cascade:
+    if cascade is None:
+        raise CloseupError("This output needs a newer repository. Build it again.")
+    return cascade
 
-    form = formats.choose(args.format, described, photos)
+
+def _output(
+    args: Namespace,
+    cascade: Cascade | None,
+    found: Inputs,
+    stamps: dict[str, Stamp | None],
+    parameters: dict[str, Any],
+) -> AbstractContextManager[Output]:
+    form = formats.choose(args.format, lambda: _described(cascade), found.photos)
     if not args.out:
         return output.to_standard_output(form)
-    settings: dict[str, Any] = {
-        "build": described().build,
+    pictures = {x: paths.key(y) for x in ("draw", "crops", "sort") if (y := getattr(args, x))}
+    pictures |= {"sort_by": args.sort_by} if args.sort else {}
+    settings = {
+        "build": _described(cascade).build,
         "output": args.format,
         "parameters": parameters,
+        "pictures": {**pictures, "crops_by": args.crops_by} if pictures else None,
     }
-    folders = {x: paths.key(y) for x in ("draw", "crops") if (y := getattr(args, x))}
-    settings["pictures"] = {**folders, "crops_by": args.crops_by} if folders else None
-    return output.to_file(form, args.out, settings, args.resume)
+    return output.to_file(form, args.out, settings, stamps, args.resume)
 
 
 def _judge(photo: Path, error: CloseupError, client: Client) -> str:
@@ -108,33 +140,9 @@ def _judge(photo: Path, error: CloseupError, client: Client) -> str:
     if isinstance(error, UnavailableError):
         client.wait_until_ready(2)
     # The shell's * brings other files along.
-    is_named_as_image = photo_files.has_image_suffix(photo) or photo == inputs.STANDARD_INPUT
+    is_named_as_image = file_kinds.has_image_suffix(photo) or photo == inputs.STANDARD_INPUT
     is_no_image = error.code in ("image_unrecognised", "image_empty", "file_too_large")
-    if is_no_image and not is_named_as_image and not photo_files.holds_image(photo):
-        return "skipped"
-    log.error("%s: %s", printable(str(photo)), sending.cause(error))
+    if is_no_image and not is_named_as_image and not file_kinds.holds_image(photo):
+        return "other"
+    tally.report(photo, error)
     return "failed"
-
-
-def _draw(pictures: Pictures, photo: Path, source: Path | bytes, result: Result) -> bool:
-    try:
-        pictures.write(photo, source, result)
-    except (CloseupError, OSError, ValueError) as error:
-        log.error("%s: no picture was drawn: %s", printable(str(photo)), error)
-        return False
-    return True
-
-
-def _summarise(args: Namespace, counts: Counter[str]) -> None:
-    words = {
-        "done": "done",
-        "earlier": "done before",
-        "undrawn": "done without their pictures",
-        "failed": "failed",
-        "skipped": "skipped as not images",
-    }
-    if counts.total() > 1 or not counts["done"]:
-        log.info("Files: %s.", ", ".join(f"{counts[x]} {y}" for x, y in words.items() if counts[x]))
-    for what, place in (("results", args.out), ("pictures", args.draw), ("crops", args.crops)):
-        if place:
-            log.info("The %s are in %s", what, place)

@@ -1,66 +1,133 @@
 """What `closeup predict` reads: files, folders, patterns and standard input."""
 
 import glob
+import itertools
 import os
 import re
 import sys
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from closeup import CloseupError
 from closeup_cli.predict.paths import is_crop_in
+from closeup_cli.predict.record import Stamp
 from closeup_runtime.uploads import signatures
 from closeup_server.files import photo_files
+from closeup_server.files.file_kinds import has_image_suffix, holds_video
+from closeup_server.files.photo_files import Kind
 from closeup_server.files.text import decode
 
 STANDARD_INPUT = Path("-")
 _LINES_TRIED = 100
+_WILDCARD = re.compile(r"[*?[]")
 
 
 @dataclass
 class Inputs:
-    photos: list[Path] = field(default_factory=list)
-    skipped: int = 0  # Files in folders that aren't images.
+    files: dict[Path, Kind] = field(default_factory=dict)  # All under the arguments, each once.
+    folders: list[Path] = field(default_factory=list)  # Those that were searched to any depth.
     piped: bytes = b""  # The photo that STANDARD_INPUT stands for.
+
+    @property
+    def photos(self) -> list[Path]:
+        return [path for path, kind in self.files.items() if kind == "photo"]
 
     def source(self, photo: Path) -> Path | bytes:
         return self.piped if photo == STANDARD_INPUT else photo
 
+    def stamp(self, photo: Path) -> Stamp | None:
+        """None if it isn't there. A piped photo has no time, so its checksum stands in."""
+        if photo == STANDARD_INPUT:
+            return Stamp(len(self.piped), zlib.crc32(self.piped))
+        try:
+            status = photo.stat()
+        except OSError:
+            return None
+        return Stamp(status.st_size, status.st_mtime_ns)
+
 
 def gather(arguments: list[Path], crops_folder: Path | None) -> Inputs:
-    def is_new(path: Path) -> bool:
-        return not is_crop_in(crops_folder, path)
+    """Raises if there is nothing to do and nothing to report."""
+    inputs, place = Inputs(), photo_files.places()
+    by_place: dict[str, tuple[Path, Kind]] = {}
+    for argument in dict.fromkeys(arguments):
+        for path, kind in _files(argument, inputs, crops_folder):
+            # A file that a folder's search passes over may be asked for by name.
+            if by_place.setdefault(at := place(path), (path, kind))[1] != "photo" == kind:
+                by_place[at] = path, kind
+    inputs.files = dict(by_place.values())
 
-    inputs, paths = Inputs(), []
-    for argument in arguments:
-        if argument == STANDARD_INPUT:
-            content = sys.stdin.buffer.read()
-            listed = _paths_in(content)
-            inputs.piped = inputs.piped or (b"" if listed else content)
-            paths += listed or [argument]
-        else:
-            paths += [each for each in _matches(argument) if each == argument or is_new(each)]
-
-    for path in paths:
-        photos, others = photo_files.sort_out(path)
-        inputs.photos += (each for each in photos if each == path or is_new(each))
-        inputs.skipped += others
-    if not inputs.photos:
+    photos = inputs.photos
+    if not inputs.files and arguments[0] == STANDARD_INPUT:
+        raise CloseupError("Standard input is empty. It must hold a photo, or a list of paths.")
+    if any(kind == "video" or isinstance(kind, OSError) for kind in inputs.files.values()):
+        return inputs
+    if not photos:
         raise CloseupError(f"There are no image files in {arguments[0]}.")
-    if not any(photo == STANDARD_INPUT or os.path.lexists(photo) for photo in inputs.photos):
-        raise CloseupError(f"There is no file or folder {inputs.photos[0]}.")
+    if all(photo != STANDARD_INPUT and _is_missing(photo) for photo in photos):
+        raise CloseupError(f"There is no file or folder {photos[0]}.")
     return inputs
+
+
+def _files(argument: Path, inputs: Inputs, crops: Path | None) -> Iterator[tuple[Path, Kind]]:
+    kinds: dict[Path, Kind]
+    if argument == STANDARD_INPUT:
+        content = sys.stdin.buffer.read()
+        listed = _outermost(_paths_in(content))
+        if not listed and content.strip():
+            inputs.piped = content
+            yield argument, "photo"
+        kinds = dict.fromkeys(listed, "photo")
+    elif matches := _matches(argument):
+        start = Path(*itertools.takewhile(lambda x: not _WILDCARD.search(x), argument.parts))
+        inputs.folders += [start] * ("**" in argument.parts)
+        kinds = _without_crops_in(crops, photo_files.kinds_below(start, matches))
+    else:
+        kinds = {argument: "photo"}
+
+    for path, kind in kinds.items():
+        if os.path.isdir(path):  # noqa: PTH112
+            inputs.folders.append(path)
+            yield from _without_crops_in(crops, photo_files.walk(path)).items()
+        elif kind == "photo" and not has_image_suffix(path) and holds_video(path):
+            yield path, "video"
+        else:
+            yield path, kind
+
+
+def _without_crops_in(folder: Path | None, kinds: dict[Path, Kind]) -> dict[Path, Kind]:
+    return {path: "ours" if is_crop_in(folder, path) else kind for path, kind in kinds.items()}
+
+
+def _outermost(listed: list[Path]) -> list[Path]:
+    """`find` lists a folder and then all that is in it, hidden or not. The folder is enough."""
+    folders = set(filter(os.path.isdir, listed))
+
+    def is_covered(path: Path) -> bool:
+        is_below = not folders.isdisjoint(path.parents) and ".." not in path.parts
+        return is_below and not _is_missing(path)
+
+    return list(itertools.filterfalse(is_covered, listed)) if folders else listed
+
+
+def _is_missing(path: Path) -> bool:
+    """Unlike a file in a folder that can't be entered."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return False
 
 
 def _matches(argument: Path) -> list[Path]:
     """A quoted pattern, or any pattern on Windows. A file of that very name comes first."""
-    if os.path.lexists(argument) or not re.search(r"[*?[]", str(argument)):
-        return [argument]
+    if os.path.lexists(argument) or not _WILDCARD.search(str(argument)):
+        return []
     found = sorted(map(Path, glob.glob(str(argument), recursive=True)))  # noqa: PTH207
     # ** has listed the files below each folder already.
-    if "**" in argument.parts:
-        found = [each for each in found if not each.is_dir()]
-    return [each for each in found if not photo_files.is_ours(each)] or [argument]
+    return [x for x in found if not ("**" in argument.parts and os.path.isdir(x))]  # noqa: PTH112
 
 
 def _paths_in(content: bytes) -> list[Path]:
@@ -78,7 +145,5 @@ def _paths_in(content: bytes) -> list[Path]:
     paths = [Path(each) for each in entries if each.strip(' \t"')]
     # Spaces around a name are part of it only if there is such a file.
     paths = [x if os.path.lexists(x) else Path(str(x).strip().strip('"')) for x in paths]
-    is_list = any(
-        os.path.lexists(x) or photo_files.has_image_suffix(x) for x in paths[:_LINES_TRIED]
-    )
+    is_list = any(os.path.lexists(x) or has_image_suffix(x) for x in paths[:_LINES_TRIED])
     return paths if is_list else []

@@ -1,48 +1,39 @@
-"""Writes results as they come, and keeps the record from which a run can be resumed.
+"""Writes results as they come, and for a file the record from which a run can be resumed."""
 
-The record is JSON Lines: the run's settings, then each finished photo with the output's length.
-"""
-
-import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from closeup import CloseupError, Result
-from closeup_cli.predict import paths
+from closeup import Result
+from closeup_cli.predict import paths, record, resuming
+from closeup_cli.predict.destinations import DestinationError, writing
 from closeup_cli.predict.formats import Format
-
-_FORMAT = 1
-
-
-Entry = dict[str, Any]
+from closeup_cli.predict.record import Entry, Stamp
+from closeup_cli.predict.resuming import Earlier, Framing
 
 
 class Output:
     def __init__(
-        self,
-        form: Format,
-        write: Callable[[str, Entry | None], None],
-        earlier: Iterable[Entry] = (),
-        has_text: bool = False,
+        self, form: Format, write: Callable[[str, Entry], None], earlier: Earlier, has_text: bool
     ) -> None:
         self._form, self._write, self._has_text = form, write, has_text
-        self._earlier = {each["file"]: each for each in earlier}
-        self.stems = {x: str(each["stem"]) for x, each in self._earlier.items() if each.get("stem")}
+        self._kept = {each.file: each for each in earlier.kept}
+        self.earlier = earlier
 
     def is_finished(self, photo: Path) -> bool:
-        entry = self._earlier.get(paths.key(photo))
-        return entry is not None and not entry.get("undrawn")
+        entry = self._kept.get(paths.key(photo))
+        return entry is not None and not entry.undrawn
 
-    def add(self, photo: Path, result: Result, stem: str | None, undrawn: bool) -> None:
+    def add(self, photo: Path, result: Result, entry: Entry) -> None:
         """A photo that lacked only its pictures gets no second result."""
-        text = "" if paths.key(photo) in self._earlier else self._form.render(photo, result)
-        entry = {"file": paths.key(photo), "stem": stem, "undrawn": undrawn}
+        text = "" if entry.file in self._kept else self._form.render(photo, result)
         self._write(self._form.separator + text if text and self._has_text else text, entry)
         self._has_text |= bool(text)
 
@@ -51,67 +42,70 @@ class Output:
 def to_standard_output(form: Format) -> Iterator[Output]:
     def write(text: str, _entry: Entry | None = None) -> None:
         # Takes the progress bar out of the way. Python would double a CSV's \r on Windows.
-        with tqdm.external_write_mode(sys.stdout):
+        with writing("standard output"), tqdm.external_write_mode(sys.stdout):
             print(text.replace("\r\n", "\n") if os.name == "nt" else text, end="", flush=True)
 
     write(form.head)
     try:
-        yield Output(form, write)
+        yield Output(form, write, Earlier(), has_text=False)
     finally:
         write(form.tail)
 
 
 @contextmanager
-def to_file(form: Format, path: Path, settings: dict[str, Any], resume: bool) -> Iterator[Output]:
-    record_path = path.with_name(f"{path.name}.progress")
-    settings = {"format": _FORMAT, **settings}
-    is_resumed = resume and path.exists() and path.stat().st_size > 0
-    entries = _finished(path, record_path, settings) if is_resumed else []
-    head = _bytes(("\ufeff" if settings["output"] == "csv" else "") + form.head)
-    end = entries[-1]["end"] if entries else 0
+def to_file(
+    form: Format,
+    path: Path,
+    settings: dict[str, Any],
+    photos: Mapping[str, Stamp | None],
+    resume: bool,
+) -> Iterator[Output]:
+    """The caller holds the lock. `photos` has the job's, by their absolute paths."""
+    mark = "\ufeff" if settings["output"] == "csv" else ""
+    framing = Framing(*map(_bytes, (mark + form.head, form.separator, form.tail)))
+    with ExitStack() as files:
+        with writing(path):
+            # Before anything changes, in case it is read-only.
+            path.open("ab").close()
+            if resume and path.stat().st_size:
+                earlier = resuming.resume(path, settings, framing, photos)
+            else:
+                earlier = resuming.start(path, settings, len(photos))
+            results = files.enter_context(FileIO(path, "a"))
+            progress = files.enter_context(FileIO(record.path_for(path), "a"))
+            results.truncate(earlier.kept[-1].end if earlier.kept else 0)
+            _append(results, b"" if earlier.kept else framing.head)
+            end = results.seek(0, os.SEEK_END)
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Written anew, without the line that an interruption may have cut.
-    partial = record_path.with_suffix(".partial")
-    partial.write_text("".join(json.dumps(each) + "\n" for each in (settings, *entries)))
-    partial.replace(record_path)
-    with path.open("ab") as file, record_path.open("a", buffering=1) as record:
-
-        def write(text: str, entry: Entry | None) -> None:
+        def write(text: str, entry: Entry) -> None:
             nonlocal end
             content = _bytes(text)
-            file.write(content)
-            file.flush()
-            end += len(content)
-            if entry:
-                record.write(json.dumps({**entry, "end": end}) + "\n")
+            entry = replace(entry, end=end + len(content), checks=record.checks(content))
+            with writing(path):
+                _append(results, content)
+                _append(progress, record.line_for(entry))
+            end = entry.end
 
-        file.truncate(end)
-        if not end:
-            write(head.decode(), None)
+        def close(is_finished: bool) -> None:
+            with writing(path):
+                # Drops a result that was interrupted.
+                results.truncate(end)
+                _append(results, framing.tail)
+                _append(progress, record.closing(end, is_finished))
+
         try:
-            yield Output(form, write, entries, has_text=end > len(head))
-        finally:
-            write(form.tail, None)
+            yield Output(form, write, earlier, has_text=end > len(framing.head))
+        except BaseException:
+            with suppress(DestinationError):
+                close(is_finished=False)
+            raise
+        close(is_finished=True)
 
 
-def _finished(path: Path, record_path: Path, settings: dict[str, Any]) -> list[Entry]:
-    lines: list[Any] = []
-    with suppress(FileNotFoundError, ValueError), record_path.open(encoding="utf-8-sig") as record:
-        for line in filter(str.strip, record):
-            lines.append(json.loads(line))
-    if not lines or not isinstance(lines[0], dict):
-        raise CloseupError(f"Can't resume {path} without its {record_path.name}.")
-    for key, value in settings.items():
-        if lines[0].get(key) != value:
-            raise CloseupError(
-                f"Can't resume {path}: its {key} was {lines[0].get(key)!r}, and is now {value!r}. "
-                "Write to another file, or leave out --resume to start again."
-            )
-    # After a power cut, the record can be ahead of the results.
-    length = path.stat().st_size
-    entries = (each for each in lines[1:] if isinstance(each, dict) and "file" in each)
-    return [each for each in entries if isinstance(each.get("end"), int) and each["end"] <= length]
+def _append(file: FileIO, content: bytes) -> None:
+    """With no buffer, which would try a failed write again when the file is closed."""
+    while content:
+        content = content[file.write(content) :]
 
 
 def _bytes(text: str) -> bytes:

@@ -4,21 +4,23 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from closeup_server.files.photo_files import has_image_suffix, holds_image
-
-CROP = ".crop.jpg"
+from closeup_server.files.file_kinds import has_image_suffix, holds_image
+from closeup_server.files.photo_files import is_crop
 
 
 def is_crop_in(folder: Path | None, path: Path) -> bool:
-    if folder is None or not path.name.endswith(CROP):
-        return False
-    return identity(path.parent.parent) == identity(folder)
+    return bool(folder and is_crop(path) and identity(path.parent.parent) == identity(folder))
 
 
 def is_input_or_image(path: Path, inputs: Iterable[Path]) -> bool:
     if has_image_suffix(path) or holds_image(path):
         return True
-    return path.is_file() and any(each.is_file() and each.samefile(path) for each in inputs)
+    is_file = os.path.isfile
+    return is_file(path) and any(is_file(each) and each.samefile(path) for each in inputs)
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def key(path: Path) -> str:

@@ -1,54 +1,107 @@
-"""The annotated pictures and the crops that `closeup predict` writes."""
+"""The annotated pictures, the crops and the sorted photos that `closeup predict` writes."""
 
 import itertools
-import os
+import logging
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
-from closeup import DetectedObject, Result
+from closeup import Cascade, CloseupError, Result
 from closeup._images import picture_of
-from closeup_cli.predict.inputs import STANDARD_INPUT
-from closeup_cli.predict.paths import CROP, identity, key
+from closeup._text import printable
+from closeup_cli import sending
+from closeup_cli.predict import destinations, labels
+from closeup_cli.predict.inputs import STANDARD_INPUT, Inputs
+from closeup_cli.predict.paths import identity, is_crop_in, key
+from closeup_cli.predict.record import Entry
+from closeup_cli.predict.resuming import Earlier
+from closeup_cli.predict.sorting import Sorter
 from closeup_server.files import photo_files
 from closeup_server.files.label_folders import folder_name, shortened
+
+log = logging.getLogger(__name__)
 
 
 class Pictures:
     """No name lands on an input, or on another photo's."""
 
-    def __init__(self, args: Namespace, photos: list[Path], earlier: dict[str, str]) -> None:
-        """`earlier` has the stems that the interrupted run gave, by their photos' keys."""
+    def __init__(
+        self, args: Namespace, inputs: Inputs, cascade: Cascade | None, earlier: Earlier
+    ) -> None:
         self._draw: Path | None = args.draw
         self._crops: Path | None = args.crops
         self._classifier: str | None = args.crops_by
+        by = cascade.classifiers.get(args.crops_by) if cascade else None
+        self._part = by.part if by else None
         self._font: Path | None = args.font
-        for folder in filter(None, (self._draw, self._crops)):
-            folder.mkdir(parents=True, exist_ok=True)
-        self._inputs = set(map(identity, photos))
-        self.stems = dict(self._unique_stems(photos, earlier))
+        self._source = inputs.source
+        self._stems: dict[Path, str] = {}
+        if folders := list(filter(None, (self._draw, self._crops))):
+            for folder in folders:
+                destinations.make(folder)
+            self._inputs = set(map(identity, inputs.photos))
+            given = {x.file: x.stem for x in (*earlier.kept, *earlier.replaced) if x.stem}
+            self._stems = dict(self._unique_stems(inputs.photos, given))
+            self._remove_crops_of(earlier.replaced)
+        self._copies = {each.file: each.copy for each in earlier.kept if each.copy}
+        self._sorter = args.sort and Sorter(
+            args.sort, args.sort_by, args.link, inputs, self._copies.values()
+        )
 
-    def write(self, photo: Path, source: Path | bytes, result: Result) -> None:
-        picture, stem = picture_of(source), self.stems[photo]
+    def write(self, photo: Path, result: Result, entry: Entry) -> Entry:
+        """Returns the entry with what was written. Raises if the next photo would fail too."""
+        entry = replace(entry, stem=self._stems.get(photo), copy=self._copies.get(entry.file))
+        failure = "it was not sorted"
+        try:
+            if self._sorter and not entry.copy:
+                entry = replace(entry, copy=self._sorter.place(photo, result))
+            failure = "no picture was drawn"
+            if entry.stem is not None:
+                picture = picture_of(self._source(photo))
+                self._annotate(picture, entry.stem, result)
+                entry = replace(entry, crops=list(self._cut(picture, entry.stem, result)))
+        except destinations.DestinationError:
+            raise
+        except (CloseupError, OSError, ValueError) as error:
+            log.error("%s: %s: %s", printable(str(photo)), failure, _explained(error))
+            return replace(entry, undrawn=True)
+        return entry
+
+    def _annotate(self, picture: Image.Image, stem: str, result: Result) -> None:
         if self._draw:
             drawn = result.draw(picture, font=self._font)
-            _save(drawn, self._draw / f"{stem}{photo_files.PICTURE}", quality=90)
-        if self._crops:
-            pairs = zip(result.objects, result.crops(picture), strict=True)
-            for number, (found, crop) in enumerate(pairs, 1):
-                folder = self._crops / folder_name(self._label(found))
-                folder.mkdir(exist_ok=True)
-                paths = (folder / f"{stem}.{number}{'_' * n}{CROP}" for n in itertools.count())
-                path = next(each for each in paths if identity(each) not in self._inputs)
-                _save(crop, path, quality=95)
+            with destinations.writing_one_of_many(self._draw):
+                _save(drawn, self._draw / f"{stem}{photo_files.PICTURE}", quality=90)
 
-    def _label(self, found: DetectedObject) -> str:
-        if self._classifier is None:
-            return found.label
-        ranked = found.classifications.get(self._classifier)
-        return ranked[0].label if ranked else ""
+    def _cut(self, picture: Image.Image, stem: str, result: Result) -> Iterator[str]:
+        """With --crops-by, only that classifier's kind: the detector's objects, or one part's."""
+        if not self._crops:
+            return
+        wanted = [
+            (tag, found)
+            for tag, part, found in labels.with_parts(result.objects)
+            if not self._classifier or part == self._part
+        ]
+        crops = replace(result, objects=[found for _, found in wanted]).crops(picture)
+        for (tag, found), crop in zip(wanted, crops, strict=True):
+            folder = self._crops / folder_name(labels.of_object(found, self._classifier))
+            names = (f"{stem}.{tag}{'_' * n}{photo_files.CROP}" for n in itertools.count())
+            name = next(each for each in names if identity(folder / each) not in self._inputs)
+            with destinations.writing_one_of_many(self._crops):
+                folder.mkdir(exist_ok=True)
+                _save(crop, folder / name, quality=95)
+            yield f"{folder.name}/{name}"
+
+    def _remove_crops_of(self, replaced: list[Entry]) -> None:
+        """They show a photo that is gone, perhaps under a label that the new one lacks."""
+        if self._crops:
+            for path in (self._crops / name for each in replaced for name in each.crops):
+                if is_crop_in(self._crops, path) and identity(path) not in self._inputs:
+                    with destinations.writing(self._crops):
+                        path.unlink(missing_ok=True)
 
     def _unique_stems(
         self, photos: list[Path], earlier: dict[str, str]
@@ -56,7 +109,7 @@ class Pictures:
         taken = {stem.casefold() for stem in earlier.values()}
         # Each stem goes on from its last number, or many folders of like names would take long.
         numbers: dict[str, Iterator[int]] = {}
-        for photo in dict.fromkeys(photos):
+        for photo in photos:
             if given := earlier.get(key(photo)):
                 yield photo, Path(given).name
                 continue
@@ -71,10 +124,12 @@ class Pictures:
 
 
 def _save(picture: Image.Image, path: Path, quality: int) -> None:
-    """By renaming: a link of that name is replaced and not followed, and no half file stays."""
-    partial = path.with_name(f".{os.getpid()}.partial")
-    try:
+    with destinations.replacing(path) as partial:
         picture.save(partial, "JPEG", quality=quality)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def _explained(error: Exception) -> str:
+    """Without the name of a temporary file."""
+    path = getattr(error, "filename2", None) or getattr(error, "filename", None)
+    place = path and (Path(path).parent if str(path).endswith(".partial") else path)
+    return f"{printable(str(place))}: {sending.cause(error)}" if place else str(error)

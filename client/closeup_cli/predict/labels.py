@@ -1,0 +1,55 @@
+"""Which label names the folder of a crop, or of a sorted photo."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+
+from closeup import Cascade, CloseupError, DetectedObject, Result
+
+DETECTOR = "detector"
+
+log = logging.getLogger(__name__)
+
+
+def check_crops_by(name: str | None, cascade: Cascade) -> None:
+    if name and name not in cascade.classifiers:
+        raise CloseupError(f"--crops-by must be one of: {', '.join(cascade.classifiers)}")
+
+
+def sorting_classifier(args: Namespace, cascade: Cascade) -> str | None:
+    """None stands for the detector."""
+    asked = args.classifiers or cascade.classifiers
+    names = [x for x, y in cascade.classifiers.items() if y.output != "features" and x in asked]
+    if args.sort_by is None:
+        chosen: str | None = args.crops_by if args.crops_by in names else next(iter(names), None)
+        if len(names) > 1:
+            log.info("Sorting by the classifier %s. --sort-by chooses another.", chosen)
+        return chosen
+    if args.sort_by not in (*names, DETECTOR):
+        raise CloseupError(f"--sort-by must be one of: {', '.join([*names, DETECTOR])}")
+    return str(args.sort_by) if args.sort_by in names else None
+
+
+def with_parts(
+    objects: Sequence[DetectedObject],
+) -> Iterator[tuple[str, str | None, DetectedObject]]:
+    """Each object and then its parts: a tag such as "2" or "2.plate.1", the part's name, itself."""
+    for number, found in enumerate(objects, 1):
+        yield str(number), None, found
+        for name, parts in found.parts.items():
+            for index, part in enumerate(parts, 1):
+                yield f"{number}.{name}.{index}", name, part
+
+
+def of_object(found: DetectedObject, classifier: str | None) -> str:
+    """Empty if the classifier gave no answer."""
+    if classifier is None:
+        return found.label
+    ranked = found.classifications.get(classifier)
+    return ranked[0].label if ranked else ""
+
+
+def of_photo(result: Result, classifier: str | None) -> str:
+    """That of the best object which has one."""
+    found = (of_object(each, classifier) for _, _, each in with_parts(result.objects))
+    return next(filter(None, found), "")

@@ -1,0 +1,168 @@
+"""Brings the results of --out and their record to the point from which a run goes on."""
+
+import logging
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from closeup import CloseupError
+from closeup_cli.predict import moves, paths, record
+from closeup_cli.predict.destinations import replacing
+from closeup_cli.predict.record import START_AGAIN, Entry, Record, Stamp
+
+_FOLDERS = ("draw", "crops", "sort")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The text around and between the photos' own."""
+
+    head: bytes
+    separator: bytes
+    tail: bytes
+
+
+@dataclass(frozen=True)
+class Earlier:
+    kept: list[Entry] = field(default_factory=list)
+    replaced: list[Entry] = field(default_factory=list)  # Their results have been taken out.
+
+
+def start(results: Path, settings: dict[str, Any], photos: int) -> Earlier:
+    """Hours of work are not lost to a forgotten --resume."""
+    _complete_rewrite(results)
+    progress = record.path_for(results)
+    old = record.read(progress) if results.exists() else None
+    if old and _is_unfinished(old, photos):
+        aside = results.with_name(f"{results.name}.unfinished")
+        for source, target in ((results, aside), (progress, record.path_for(aside))):
+            with replacing(target) as partial:
+                shutil.copy2(source, partial)
+        log.warning(
+            "%s held an unfinished job, which --resume would have gone on with. It is kept "
+            "as %s, and this run starts again.",
+            *(results, aside),
+        )
+    results.write_bytes(b"")
+    _save(progress, results, settings, [])
+    return Earlier()
+
+
+def resume(
+    results: Path, settings: dict[str, Any], framing: Framing, photos: Mapping[str, Stamp | None]
+) -> Earlier:
+    """A refusal changes nothing. `photos` has this job's, by their absolute paths."""
+    _complete_rewrite(results)
+    progress = record.path_for(results)
+    old = record.read(progress)
+    if old is None:
+        raise CloseupError(f"Can't resume {results} without its {progress.name}.")
+    here = Path(paths.key(results.parent))
+    move = Path(old.settings.get("folder", here)), here
+    _require_same_settings(results, old, settings, move)
+    try:
+        with results.open("rb") as file:
+            entries = record.intact(old, file, framing.head, framing.tail)
+    except record.ChangedError as where:
+        message = f"Can't resume {results}: it has changed since it was written, at {where}."
+        raise CloseupError(f"{message} {START_AGAIN}") from None
+
+    found = moves.follow({each.file: each for each in entries}, photos, move)
+    if moved := [(then, now) for then, now in found.items() if then != now]:
+        log.info("%d finished photos have moved, such as %r to %r.", len(moved), *moved[0])
+    earlier = Earlier()
+    for index, entry in enumerate(entries):
+        stamp = photos[found[entry.file]] if entry.file in found else None
+        is_same = entry.is_of(stamp)
+        size, time = stamp or (entry.size, entry.time)
+        entries[index] = replace(
+            entry, file=found.get(entry.file, entry.file), size=size, time=time
+        )
+        (earlier.kept if is_same else earlier.replaced).append(entries[index])
+    if not earlier.replaced:
+        _save(progress, results, settings, entries)
+        return earlier
+    dropped = {each.file for each in earlier.replaced}
+    return replace(earlier, kept=_rewrite(results, settings, framing, entries, dropped))
+
+
+def _is_unfinished(old: Record, photos: int) -> bool:
+    if old.settings.get("format") == 1:
+        # It doesn't say how its run ended.
+        return 0 < len(old.entries) < photos
+    return bool(old.entries) and not old.is_finished
+
+
+def _require_same_settings(
+    results: Path, old: Record, settings: dict[str, Any], move: moves.Move
+) -> None:
+    if old.settings.get("format") not in (1, record.FORMAT):
+        raise CloseupError(f"Can't resume {results}: a newer Closeup wrote it. {START_AGAIN}")
+    pictures = {**(old.settings.get("pictures") or {})}
+    for flag in _FOLDERS:
+        then, now = pictures.get(flag), (settings["pictures"] or {}).get(flag)
+        if not (then and now and Path(now).is_dir()):
+            continue
+        if moves.moved_with(then, move) == Path(now) or not Path(then).exists():
+            pictures[flag] = now
+    before = {**old.settings, "pictures": pictures or None}
+    for key, value in settings.items():
+        if before.get(key) != value:
+            change = f"its {key} was {before.get(key)!r}, and is now {value!r}"
+            raise CloseupError(f"Can't resume {results}: {change}. {START_AGAIN}")
+
+
+def _rewrite(
+    results: Path,
+    settings: dict[str, Any],
+    framing: Framing,
+    entries: list[Entry],
+    dropped: set[str],
+) -> list[Entry]:
+    """Takes photos out of both files. Renaming the new results commits it."""
+    new_results, new_record = _drafts(results)
+    kept = []
+    try:
+        with results.open("rb") as source, new_results.open("wb") as target:
+            target.write(source.read(len(framing.head)))
+            for entry in entries:
+                text = source.read(entry.end - source.tell()).removeprefix(framing.separator)
+                if entry.file not in dropped:
+                    is_later = text and target.tell() > len(framing.head)
+                    target.write(text := framing.separator + text if is_later else text)
+                    kept.append(replace(entry, end=target.tell(), checks=record.checks(text)))
+            target.flush()
+            os.fsync(target.fileno())
+        shutil.copymode(results, new_results)
+        _save(new_record, results, settings, kept)
+        new_results.replace(os.path.realpath(results))
+    finally:
+        _complete_rewrite(results)
+    return kept
+
+
+def _complete_rewrite(results: Path) -> None:
+    """Or undoes it, if it was not committed."""
+    new_results, new_record = _drafts(results)
+    if new_results.exists():
+        new_record.unlink(missing_ok=True)
+        new_results.unlink()
+    elif new_record.exists():
+        new_record.replace(record.path_for(results))
+
+
+def _drafts(results: Path) -> tuple[Path, Path]:
+    real = Path(os.path.realpath(results))
+    return real.with_name(f".{real.name}.new"), results.with_name(f".{results.name}.new.progress")
+
+
+def _save(path: Path, results: Path, settings: dict[str, Any], entries: list[Entry]) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(record.opening({**settings, "folder": paths.key(results.parent)}, entries))
+        file.flush()
+        os.fsync(file.fileno())
