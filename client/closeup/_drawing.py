@@ -1,24 +1,25 @@
 """Draws a result on its photo, and cuts its objects out."""
 
-import colorsys
 import io
-import os
+from collections.abc import Iterator
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from closeup._address import FilePath
 from closeup._errors import CloseupError
 from closeup._images import picture_of, rgb_pixels
-from closeup._objects import Classification, DetectedObject
+from closeup._marks import Colour, Mark, colour_of, paint
+from closeup._marks import load_font as load_font
+from closeup._objects import DetectedObject
 from closeup._types import Array, ImageSource
 
-Rectangle = tuple[float, float, float, float]
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+NO_ANSWER = "none of these"
 
-# Successive classes get hues that lie far apart.
-_GOLDEN_RATIO = 0.618034
-_SMALLEST_TEXT = 12
+# A pose network also gives the joints that it can't see, with low scores.
+_LOWEST_POINT_SCORE = 0.5
+# No class gets white, so a part stands out from the object that it is on.
+_PART_COLOUR = (255, 255, 255)
 _PREVIEW_SIDES = (320, 960)
 
 
@@ -67,77 +68,45 @@ def cut(
     return [pixels.crop(each) for each in corners]
 
 
-def load_font(file: FilePath | None, size: int) -> Font:
-    if file is None:
-        return ImageFont.load_default(size)
-    try:
-        return ImageFont.truetype(os.fspath(file), size)
-    except OSError as error:
-        raise CloseupError(f"{file} is not a TrueType or OpenType font that opens.") from error
-
-
 def _draw(
     picture: Image.Image,
     objects: list[DetectedObject],
     size_wh: tuple[int, int],
     font_file: FilePath | None,
 ) -> None:
-    draw = ImageDraw.Draw(picture)
-    # It grows with the picture, but must still fit a panorama's height.
-    size = max(_SMALLEST_TEXT, round(min(max(picture.size) / 40, min(picture.size) / 8)))
-    font, line = load_font(font_file, size), max(2, size // 6)
     across, down = picture.width / size_wh[0], picture.height / size_wh[1]
-    boxes = [
-        (x1 * across, y1 * down, x2 * across, y2 * down)
-        for x1, y1, x2, y2 in (each.box for each in objects)
+
+    def mark(found: DetectedObject, name: str, colour: Colour) -> Mark:
+        x1, y1, x2, y2 = found.box
+        return Mark(
+            (x1 * across, y1 * down, x2 * across, y2 * down),
+            colour,
+            list(_captions(found, name)),
+            [(x * across, y * down) for x, y, p in found.points if p >= _LOWEST_POINT_SCORE],
+            is_outlined=bool(found.label) or tuple(found.box) != (0, 0, *size_wh),
+        )
+
+    # Parts first: they lie inside other boxes, so they have the least room.
+    parts = [
+        mark(part, name if part.label == name else f"{name}: {part.label}", _PART_COLOUR)
+        for each in objects
+        for name, found in each.parts.items()
+        for part in found
     ]
-
-    for each, box in zip(objects, boxes, strict=True):
-        draw.rectangle(box, outline=_colour(each), width=line)
-    tags: list[Rectangle] = []
-    for each, box in zip(objects, boxes, strict=True):
-        if rows := _wrapped(_caption(each), font, picture.width - 2 * line):
-            width = max(map(font.getlength, rows)) + 2 * line
-            tag = _place(box, width, len(rows) * (size + line) + line, picture.size, tags)
-            tags.append(tag)
-            draw.rectangle(tag, fill=_colour(each))
-            for number, row in enumerate(rows):
-                middle = tag[1] + line + size / 2 + number * (size + line)
-                draw.text((tag[0] + line, middle), row, "black", font, anchor="lm")
+    wholes = [mark(each, each.label, colour_of(each.class_id)) for each in objects]
+    paint(picture, parts + wholes, font_file)
 
 
-def _caption(found: DetectedObject) -> str:
-    best: list[DetectedObject | Classification] = [found] if found.label else []
-    best += [ranked[0] for ranked in found.classifications.values() if ranked]
-    return " | ".join(f"{each.label} {each.score:.2f}" for each in best)
-
-
-def _wrapped(text: str, font: Font, width: float) -> list[str]:
-    rows: list[str] = []
-    for word in text.split():
-        if rows and font.getlength(f"{rows[-1]} {word}") <= width:
-            rows[-1] += f" {word}"
+def _captions(found: DetectedObject, title: str) -> Iterator[list[str]]:
+    """Everything, and then only the most telling words."""
+    rows = [f"{title} {found.score:.2f}"] if title else []
+    names = []
+    for name, ranked in found.classifications.items():
+        if ranked:
+            rows.append(f"{ranked[0].label} {ranked[0].score:.2f}")
+            names.append(ranked[0].label)
         else:
-            rows.append(word)
-    return rows
-
-
-def _colour(found: DetectedObject) -> tuple[int, ...]:
-    hue = (0.14 + found.class_id * _GOLDEN_RATIO) % 1
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.55, 1))
-
-
-def _place(
-    box: Rectangle, width: float, height: float, canvas: tuple[int, int], taken: list[Rectangle]
-) -> Rectangle:
-    """Above the box, or the first spot below that which is on the picture and free."""
-    left = max(min(box[0], canvas[0] - width), 0)
-    first = max(min(box[1], canvas[1]) - height, 0)
-    tops = (first + step * height for step in range(4))
-    spots = [(left, top, left + width, top + height) for top in tops]
-    free = (s for s in spots if s[3] <= canvas[1] and not any(_overlap(s, t) for t in taken))
-    return next(free, spots[0])
-
-
-def _overlap(a: Rectangle, b: Rectangle) -> bool:
-    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+            rows.append(f"{name}: {NO_ANSWER}" if len(found.classifications) > 1 else NO_ANSWER)
+    yield rows
+    yield names[:1]
+    yield [title]
