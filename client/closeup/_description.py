@@ -46,6 +46,11 @@ class Cascade:
     """Landmarks of each of the detector's objects."""
     tiles: int | None = None
     """The side of the squares that are searched besides the whole photo, in pixels."""
+    # `build` covers these two, so a cascade equals itself whichever release describes it.
+    min_score: float | None = field(default=None, compare=False)
+    """The detector's. None from a repository of the first release."""
+    class_min_score: Mapping[str, float] = field(default_factory=dict, compare=False)
+    """For the labels that have their own."""
 
     @classmethod
     def _from_dict(cls, document: Mapping[str, Any]) -> Self:

@@ -93,7 +93,13 @@ def describe(settings: Settings) -> str:
     }
     detector = settings.detector
     tiles = detector.tiling and detector.tiling.side
-    more = _with_content(parts=parts, points=detector.points, tiles=tiles)
+    more = _with_content(
+        min_score=detector.min_score,
+        class_min_score={detector.labels[x]: y for x, y in detector.class_min_scores.items()},
+        parts=parts,
+        points=detector.points,
+        tiles=tiles,
+    )
     return _text(
         settings, name=settings.name, labels=detector.labels, classifiers=classifiers, **more
     )
