@@ -1,6 +1,7 @@
 """A detector in plain NumPy, one image at a time."""
 
-from dataclasses import dataclass, replace
+import runpy
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -8,9 +9,14 @@ import numpy as np
 from closeup_cli.check import plain_pixels as pixels
 from closeup_cli.check.plain_pixels import Box
 from closeup_cli.check.unedited import Unedited
-from closeup_runtime.tensors import Array
+from closeup_runtime.tensors import Array, Tensors
 from closeup_server.graphs.graph import Size
+from closeup_server.networks.detectors.family import Decoded
+from closeup_server.networks.detectors.joining import Joining
 from closeup_server.plan.detector_plan import DetectorPlan
+
+# x, y and score.
+Point = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Found:
     label: str
     score: float
     min_score: float  # Its class's threshold.
+    points: tuple[Point, ...] = ()  # In the photo's pixels.
 
 
 def overlap(a: Box, b: Box) -> float:
@@ -32,6 +39,7 @@ class PlainDetector:
     def __init__(self, plan: DetectorPlan) -> None:
         self._plan, self._family = plan, plan.source.family
         self._network = Unedited(plan.source.weights, plan.source.load, None)
+        self._own_decode = plan.decoder and runpy.run_path(str(plan.decoder))["decode"]
 
     def placement(self, photo_hw: Size) -> tuple[int, int, int, int]:
         """The photo's top, left, height and width in the detector's input."""
@@ -54,24 +62,61 @@ class PlainDetector:
     def detect(self, tensor: Array, photo_hw: Size, slack: float = 0) -> list[Found]:
         """Best first, with those that miss their threshold by up to `slack`."""
         plan, chw = self._plan, pixels.network_input(tensor, self._family.normalisation)
-        size_hw = pixels.size_of(chw[0])
-        boxes, scores, class_ids = self._family.decode_plainly(self._network(chw), size_hw)
-        kept: list[Found] = []
-        for index in np.argsort(-scores, kind="stable"):
-            class_id, score = int(class_ids[index]), float(scores[index])
+        boxes, scores, class_ids, points = self._decoded(chw)
+        lowest = max(min([plan.min_score, *plan.class_min_scores.values()]) - slack, 0.01)
+        kept: list[tuple[Box, int]] = []
+        found = []
+        for index in np.argsort(-scores, kind="stable")[: (scores >= lowest).sum()]:
+            box, class_id, score = tuple(boxes[index]), int(class_ids[index]), float(scores[index])
+            # A box suppresses others even if its own class is not asked for.
+            rivals = (x for x, its_id in kept if plan.across_classes or its_id == class_id)
+            if plan.runs_nms and any(overlap(each, box) > plan.nms_iou for each in rivals):
+                continue
+            kept.append((box, class_id))
             min_score = plan.class_min_scores.get(class_id, plan.min_score)
             is_wanted = plan.class_ids is None or class_id in plan.class_ids
-            if not (is_wanted and score >= max(min_score - slack, 0.01)):
-                continue
-            new = Found(tuple(boxes[index]), class_id, plan.labels[class_id], score, min_score)
-            rivals = (x for x in kept if self._family.needs_nms and x.class_id == class_id)
-            if all(overlap(each.box, new.box) <= plan.nms_iou for each in rivals):
-                kept.append(new)
-        placed = (replace(x, box=self._on_photo(x.box, photo_hw)) for x in kept)
-        return [x for x in placed if x.box[2] - x.box[0] >= 0.1 and x.box[3] - x.box[1] >= 0.1]
+            if is_wanted and score >= min_score - slack and class_id in range(len(plan.labels)):
+                placed = self._box_on_photo(box, photo_hw)
+                own = () if points is None else self._points_on_photo(points[index], photo_hw)
+                found.append(Found(placed, class_id, plan.labels[class_id], score, min_score, own))
+        return [x for x in found if x.box[2] - x.box[0] >= 0.1 and x.box[3] - x.box[1] >= 0.1]
 
-    def _on_photo(self, box: Box, photo_hw: Size) -> Box:
-        top, left, height, width = self.placement(photo_hw)
-        x1, x2 = (np.clip((x - left) / width, 0, 1) * photo_hw[1] for x in box[::2])
-        y1, y2 = (np.clip((y - top) / height, 0, 1) * photo_hw[0] for y in box[1::2])
+    def _decoded(self, chw: Array) -> Decoded:
+        """In pixels of the input, with the points as [boxes, points, x and y and a score]."""
+        size_hw, reading = pixels.size_of(chw[0]), self._plan.source.reading
+        outputs = self._network.every_output(chw)
+        if self._own_decode:
+            floats = {name: each.astype(np.float32) for name, each in outputs.items()}
+            boxes, scores, class_ids = map(np.asarray, self._own_decode(floats, *size_hw))
+            return Decoded(boxes, scores, class_ids)
+        found = self._family.decode_plainly(self._joined(outputs), size_hw, reading)
+        scale_xy = size_hw[::-1] if reading.box_units == "fractions" else (1, 1)
+        points = None
+        if found.points is not None and (count := reading.points):
+            fields = reading.point_fields
+            points = np.ones((len(found.points), count, 3))
+            points[..., :fields] = found.points[:, : count * fields].reshape(-1, count, fields)
+            points[..., :2] *= scale_xy
+        return Decoded(found.boxes_xyxy * (scale_xy * 2), found.scores, found.class_ids, points)
+
+    def _joined(self, outputs: Tensors) -> Array:
+        joining = self._plan.source.joining or Joining.of_one(next(iter(outputs)))
+        if not joining.widths:
+            return outputs[joining.names[0][0]].astype(float)
+        levels = zip(joining.names, joining.levels, strict=True)
+        blocks = [[outputs[x].reshape(rows, -1) for x in names] for names, rows in levels]
+        return np.block(blocks).astype(float)
+
+    def _box_on_photo(self, box: Box, photo_hw: Size) -> Box:
+        corners = self._on_photo(np.reshape(box, (2, 2)), photo_hw).clip(0, photo_hw[::-1])
+        x1, y1, x2, y2 = corners.ravel().tolist()
         return x1, y1, x2, y2
+
+    def _points_on_photo(self, points: Array, photo_hw: Size) -> tuple[Point, ...]:
+        rows = np.c_[self._on_photo(points[:, :2], photo_hw), points[:, 2]]
+        return tuple(map(tuple, rows.tolist()))
+
+    def _on_photo(self, points_xy: Array, photo_hw: Size) -> Array:
+        top, left, height, width = self.placement(photo_hw)
+        placed: Array = (points_xy - (left, top)) / (width, height) * photo_hw[::-1]
+        return placed

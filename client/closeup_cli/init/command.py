@@ -57,17 +57,20 @@ def _read(path: Path) -> Export:
 
 
 def _detector(file: Export, folder: Path) -> CommentedTable:
-    network = recognition.load(file, _trial_size(file, "detector"))
-    fitting = recognition.candidates(file, network)
-    family, names = fitting[0], file.metadata.labels
-    classes = family.count_classes(network) or len(names or [])
+    loaded, names = (
+        recognition.load("detector", file, _trial_size(file, "detector")),
+        file.metadata.labels,
+    )
+    fitting = recognition.matches(loaded, loaded.trial(len(names) if names else None))
+    (family, reading), network = fitting[0], loaded.network
+    classes = reading.classes or len(names or [])
 
     table = CommentedTable()
     table.set("model", _model(file, folder))
     if recognition.is_certain(fitting):
         table.set("family", family.name, f"It gives {list(network.output_dims)}.")
     else:
-        choices = " or ".join(each.name for each in fitting)
+        choices = " or ".join(each.family.name for each in fitting)
         table.ask("family", family.name, f"other detectors give this shape too. Is it {choices}?")
     _size(table, file, "detector")
     _labels(table, names, classes, "coco" if classes == 80 else "labels.txt")

@@ -1,11 +1,11 @@
 """The ONNX graphs that Triton serves."""
 
+from dataclasses import replace
+
 from closeup_server.build.precision import in_its_precision
-from closeup_server.errors import BuildError
-from closeup_server.graphs import nms
+from closeup_server.graphs import boxes, nms
 from closeup_server.graphs.graph import Graph, Network
-from closeup_server.networks import labels
-from closeup_server.networks.detectors.family import Family
+from closeup_server.networks.detectors.family import Family, Trial
 from closeup_server.networks.exports import adapt
 from closeup_server.plan.classifier_plan import ClassifierPlan
 from closeup_server.plan.detector_plan import DetectorPlan
@@ -15,36 +15,32 @@ def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> list[
     """The network, its family's box decoding, and NMS: in one graph, or for TensorRT in two.
 
     TensorRT would choose FP16 for the boxes too, and has no profile for what NMS gives.
+    With a decoder there are two as well, and the user's Python runs between them.
     """
-    network, family = plan.source.load(), plan.source.family
-    # Only a stand-in for a catalogue file can fail these two here.
-    if not family.fits(network):
-        raise BuildError(
-            f"{plan.source.weights} gives {list(network.output_dims)} for an image, "
-            f"but a {family.name} detector gives {family.layout}."
-        )
-    classes = family.count_classes(network) or len(plan.labels)
-    labels.check_count(plan.labels, classes, plan.source.weights, "detector.labels")
+    network, family, reading = plan.source.load(), plan.source.family, plan.source.reading
     adapt.warn_if_unbatched(plan.source.weights, network)
 
     size_step = family.size_step if plan.trims_padding and _shrinks(network, family) else None
     folded = family.normalisation if folds_normalisation else None
     graph = Graph(network.size_hw, folded, any_size=size_step is not None)
-    output, first = graph.run(in_its_precision(network, plan.execution, "detector")), []
-    if plan.execution.accelerator == "tensorrt":
-        graph.output("OUTPUT", output, network.output_dims)
-        first.append(Network(graph.model, network.size_hw, network.output_dims, network.batches))
-        graph = Graph.after(network)
+    output, first = graph.run(in_its_precision(network, plan.execution, plan.table)), []
+    dims = network.output_dims
+    if plan.decoder or plan.execution.accelerator == "tensorrt":
+        graph.output("OUTPUT", output, dims)
+        first.append(Network(graph.model, network.size_hw, dims, network.batches))
+        dims = (nms.MAX_CANDIDATES, 6) if plan.decoder else dims
+        graph = Graph.after(replace(network, output_dims=dims))
         output = graph.input
-    found = family.decode(graph, output, network)
-    if isinstance(found, nms.Detections):
-        nms.add_output_without_nms(graph, found, slots)
+    found = boxes.best_class(graph, family.decode(graph, output, dims, reading))
+    if reading.box_units == "fractions":
+        found = boxes.from_fractions(graph, found)
+    if plan.runs_nms:
+        classes = 1 if plan.across_classes else len(plan.labels)
+        nms.add_output(graph, found, classes, plan.nms_iou, slots)
     else:
-        nms.add_output(graph, found, classes, network.size_hw, plan.nms_iou, slots)
-    return [
-        *first,
-        Network(graph.model, network.size_hw, (slots + 1, 6), network.batches, size_step),
-    ]
+        nms.add_output_without_nms(graph, found, slots)
+    dims = (slots + 1, 6 + 3 * plan.points)
+    return [*first, Network(graph.model, network.size_hw, dims, network.batches, size_step)]
 
 
 def copy_of_output(network: Network) -> Network:
@@ -60,7 +56,7 @@ def _shrinks(network: Network, family: Family) -> bool:
     if step is None or height % step or width % step:
         return False
     smaller = (adapt.at_size(network, size) for size in ((step, width), (height, step)))
-    return all(each and family.fits(each) for each in smaller)
+    return all(each and family.read(Trial(each.size_hw, each.samples[0])) for each in smaller)
 
 
 def classifier(plan: ClassifierPlan, network: Network, folds_normalisation: bool) -> Network:

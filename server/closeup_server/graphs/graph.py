@@ -64,7 +64,7 @@ class Graph:
     def __init__(
         self, size_hw: Size, folded: Normalisation | None = None, any_size: bool = False
     ) -> None:
-        self._size_hw = size_hw
+        self.size_hw = size_hw
         self._numbers = itertools.count()
         self.any_size = any_size
         sides: Sequence[int | str] = ("height", "width") if any_size else size_hw
@@ -136,7 +136,7 @@ class Graph:
 
     def as_network(self, tensor: str, dims: tuple[int, ...]) -> Network:
         self.output("output", tensor, dims)
-        return Network(self.model, self._size_hw, dims)
+        return Network(self.model, self.size_hw, dims)
 
     def drop_unused_constants(self) -> None:
         constants = self.model.graph.initializer

@@ -1,104 +1,88 @@
 """From a detector's boxes to one output of a fixed shape, through NMS for a whole batch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from onnx import TensorProto
 
 from closeup_runtime.settings import LOWEST_SCORE
 from closeup_runtime.tensors import Array
-from closeup_server.graphs.graph import Graph, Operand, Size
+from closeup_server.graphs.boxes import Detections, Points
+from closeup_server.graphs.graph import Graph, Operand
 
 # The largest TopK that TensorRT accepts.
 MAX_CANDIDATES = 3840
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """A detector's decoded output: tensors of one graph."""
+def add_output(graph: Graph, found: Detections, classes: int, iou: float, slots: int) -> None:
+    """Adds the output that model_repository/closeup_detector/config.pbtxt describes.
 
-    count: int  # At the full input size.
-    boxes_cxcywh: str  # [batch, count, 4], in the input's pixels
-    class_scores: str  # [batch, count, classes]
-    objectness: str | None = None  # [batch, count, 1], a factor on every class
-
-
-@dataclass(frozen=True)
-class Detections:
-    """The output of a detector that needs no NMS."""
-
-    count: int
-    boxes_xyxy: str  # [batch, count, 4], in the input's pixels
-    scores: str  # [batch, count, 1]
-    class_ids: str  # [batch, count, 1]
-
-
-def add_output(
-    graph: Graph, found: Candidates, classes: int, size_hw: Size, iou: float, slots: int
-) -> None:
-    """Adds the output that model_repository/closeup_detector/config.pbtxt describes."""
-    boxes, scores, class_ids = _best_class_for_each_box(graph, found)
-
+    With one class, any two boxes are rivals.
+    """
     # One more than the slots, to see whether anything was left without one.
     ranked = max(min(found.count, MAX_CANDIDATES), slots + 1)
     if found.count < ranked or graph.any_size:
-        pads = _padding(graph, scores, found.count, max(found.count, ranked))
-        # CUDA pads no integers.
-        tensors = (boxes, scores, graph.cast(class_ids))
-        boxes, scores, class_ids = (graph.op("Pad", each, pads) for each in tensors)
-        class_ids = graph.op("Cast", class_ids, to=TensorProto.INT64)
-    scores, class_ids, weakest = graph.op("Flatten", scores), graph.op("Flatten", class_ids), None
+        pads = _padding(graph, found.scores, found.count, max(found.count, ranked))
+        found = _padded(graph, found, pads)
+    scores, class_ids = graph.op("Flatten", found.scores), graph.op("Flatten", found.class_ids)
+    boxes, places, weakest = found.boxes_xyxy, None, None
     # Sorting takes longer than NMS itself, so it is only for a detector with too many boxes.
     if found.count > ranked:
-        scores, order = graph.top_k(scores, ranked)
-        boxes = _take_boxes(graph, boxes, order)
-        class_ids = graph.op("GatherElements", class_ids, order, axis=1)
+        scores, places = graph.top_k(scores, ranked)
+        boxes = _take(graph, boxes, places, 4)
+        class_ids = graph.op("GatherElements", class_ids, places, axis=1)
         weakest = graph.columns(scores, ranked - 1, ranked)
 
-    apart = _separate(graph, boxes, class_ids, classes, size_hw)
+    apart = _separate(graph, boxes, class_ids, classes) if classes > 1 else _contained(graph, boxes)
     survivors = _suppress(graph, apart, scores, iou, slots)
-    _fill_slots(graph, boxes, survivors, class_ids, weakest, slots)
+    _fill_slots(graph, found, survivors, places, weakest, slots)
 
 
 def add_output_without_nms(graph: Graph, found: Detections, slots: int) -> None:
     scores = graph.op("Where", graph.op("Greater", found.scores, LOWEST_SCORE), found.scores, 0.0)
     ranked, _ = graph.top_k(graph.op("Flatten", scores), found.count)
-    boxes, scores, class_ids = (
-        graph.op("Pad", each, [0, 0, 0, 0, slots + 1, 0])
-        for each in (found.boxes_xyxy, scores, found.class_ids)
-    )
     weakest = graph.columns(ranked, found.count - 1, found.count)
-    _fill_slots(
-        graph, boxes, graph.op("Flatten", scores), graph.op("Flatten", class_ids), weakest, slots
-    )
+    found = _padded(graph, replace(found, scores=scores), [0, 0, 0, 0, slots + 1, 0])
+    _fill_slots(graph, found, graph.op("Flatten", found.scores), None, weakest, slots)
 
 
 def _fill_slots(
-    graph: Graph, boxes: str, scores: str, class_ids: str, weakest: str | None, slots: int
+    graph: Graph,
+    found: Detections,
+    scores: str,
+    places: str | None,
+    weakest: str | None,
+    slots: int,
 ) -> None:
-    """If an earlier cap may have dropped boxes, `weakest` is the lowest score that passed it."""
+    """`places` says which row of `found` each of the scores belongs to, if they were sorted.
+
+    If an earlier cap may have dropped boxes, `weakest` is the lowest score that passed it.
+    """
     best, order = graph.top_k(scores, slots + 1)
+    if places:
+        order = graph.op("GatherElements", places, order, axis=1)
     cutoff = graph.columns(best, slots, slots + 1)
     if weakest:
         cutoff = graph.op("Max", cutoff, weakest)
     scores = graph.op("Concat", graph.columns(best, 0, slots), cutoff, axis=1)
-    class_ids = graph.cast(graph.op("GatherElements", class_ids, order, axis=1))
-    columns = (graph.op("Unsqueeze", each, [2]) for each in (scores, class_ids))
-    rows = graph.op("Concat", _take_boxes(graph, boxes, order), *columns, axis=2)
-    graph.output("OUTPUT", rows, [slots + 1, 6])
+    columns = [
+        _take(graph, found.boxes_xyxy, order, 4),
+        graph.op("Unsqueeze", scores, [2]),
+        _take(graph, found.class_ids, order, 1),
+    ]
+    if found.points:
+        columns.append(_take_points(graph, found.points, order))
+    width = 6 + 3 * (found.points.count if found.points else 0)
+    graph.output("OUTPUT", graph.op("Concat", *columns, axis=2), [slots + 1, width])
 
 
-def _best_class_for_each_box(graph: Graph, found: Candidates) -> tuple[str, str, str]:
-    """Boxes as x1, y1, x2, y2; scores and class ids as [batch, count, 1]."""
-    class_ids = graph.op("ArgMax", found.class_scores, axis=2)
-    scores = graph.op("GatherElements", found.class_scores, class_ids, axis=2)
-    if found.objectness:
-        scores = graph.op("Mul", scores, found.objectness)
-    centres = graph.columns(found.boxes_cxcywh, 0, 2)
-    halves = graph.op("Mul", graph.columns(found.boxes_cxcywh, 2, 4), 0.5)
-    corners = graph.op("Sub", centres, halves), graph.op("Add", centres, halves)
-    return graph.op("Concat", *corners, axis=2), scores, class_ids
+def _padded(graph: Graph, found: Detections, pads: Operand) -> Detections:
+    tensors = (found.boxes_xyxy, found.scores, found.class_ids)
+    boxes, scores, class_ids = (graph.op("Pad", each, pads) for each in tensors)
+    if points := found.points:
+        points = replace(points, values=graph.op("Pad", points.values, pads))
+    return Detections(found.count, boxes, scores, class_ids, points)
 
 
 def _padding(graph: Graph, scores: str, count: int, wanted: int) -> Operand:
@@ -109,21 +93,34 @@ def _padding(graph: Graph, scores: str, count: int, wanted: int) -> Operand:
     return graph.op("Mul", missing, [0, 0, 0, 0, 1, 0])
 
 
-def _take_boxes(graph: Graph, boxes: str, order: str) -> str:
-    indices = graph.op("Expand", graph.op("Unsqueeze", order, [2]), [1, 1, 4])
-    return graph.op("GatherElements", boxes, indices, axis=1)
+def _take(graph: Graph, rows: str, order: str, width: int) -> str:
+    indices = graph.op("Expand", graph.op("Unsqueeze", order, [2]), [1, 1, width])
+    return graph.op("GatherElements", rows, indices, axis=1)
 
 
-def _separate(graph: Graph, boxes: str, class_ids: str, classes: int, size_hw: Size) -> str:
+def _take_points(graph: Graph, points: Points, order: str) -> str:
+    """With a score of 1 where the network gives none."""
+    taken = _take(graph, points.values, order, points.count * points.fields)
+    if points.fields == 3:
+        return taken
+    pairs = graph.op("Reshape", taken, [0, 0, points.count, 2])
+    return graph.op("Reshape", graph.op("Pad", pairs, [0] * 7 + [1], 1.0), [0, 0, -1])
+
+
+def _contained(graph: Graph, boxes: str) -> str:
+    side = float(max(graph.size_hw))
+    return graph.op("Clip", boxes, -side, 2 * side)
+
+
+def _separate(graph: Graph, boxes: str, class_ids: str, classes: int) -> str:
     """Moves each class to a tile of its own, so that one NMS pass serves them all.
 
     CUDA's NMS loops over classes, and reads from the device in every turn.
     """
-    side = float(max(size_hw))
-    contained = graph.op("Clip", boxes, -side, 2 * side)
-    offsets = _tile_offsets(classes, 3 * side)
-    shifts = graph.op("Gather", offsets, class_ids)
-    return graph.op("Add", contained, shifts)
+    # A network that gives class ids may give one that has no label.
+    known = graph.op("Cast", graph.op("Clip", class_ids, 0.0, classes - 1.0), to=TensorProto.INT64)
+    shifts = graph.op("Gather", _tile_offsets(classes, 3.0 * max(graph.size_hw)), known)
+    return graph.op("Add", _contained(graph, boxes), shifts)
 
 
 def _tile_offsets(classes: int, tile: float) -> Array:

@@ -1,40 +1,21 @@
-"""Settles [detector], or the detector of a part, against the catalogue or the user's own file."""
+"""Settles [detector], or the detector of a part."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from closeup_runtime.contract.errors import suggestion
+from closeup_runtime.decoder import Decoder
 from closeup_runtime.settings import ADDED, Fitting
 from closeup_server.config import BoxesConfig
-from closeup_server.errors import ConfigError, DownloadError
-from closeup_server.graphs.graph import Network, Normalisation, Size
-from closeup_server.networks import catalogue, coco, labels
-from closeup_server.networks.detectors import families, recognition
-from closeup_server.networks.detectors.family import Family
-from closeup_server.networks.downloads import fetch
-from closeup_server.networks.exports import export
-from closeup_server.plan import model_files
+from closeup_server.errors import ConfigError
+from closeup_server.files import folders
+from closeup_server.graphs.nms import MAX_CANDIDATES
+from closeup_server.networks import labels
+from closeup_server.networks.detectors.source import Source
+from closeup_server.plan import detector_sources, feeding
 from closeup_server.plan.execution import Execution
 
-_SIZE_WITHOUT_A_GRAPH = (640, 640)
-
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Source:
-    """The network, and what is known of it whatever the configuration says."""
-
-    weights: Path
-    size_hw: Size
-    load: Callable[[], Network]
-    family: Family
-    classes: int | None
-    labels: list[str] | None
-    min_score: float = catalogue.DEFAULT_MIN_SCORE
 
 
 @dataclass(frozen=True)
@@ -47,10 +28,22 @@ class DetectorPlan:
     nms_iou: float
     trims_padding: bool
     execution: Execution
+    table: str = field(compare=False)  # Its place in closeup.toml.
     points: int = field(default=0, metadata=ADDED)  # Of each object.
+    # NMS lets boxes of different classes suppress each other.
     across_classes: bool = field(default=False, metadata=ADDED)
     decoder: Path | None = field(default=None, metadata=ADDED)
-    raw_outputs: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)
+    # As the table gives it. The source's reading has the units that hold.
+    box_units: str | None = field(default=None, metadata=ADDED)
+
+    @property
+    def raw_outputs(self) -> dict[str, tuple[int, ...]]:
+        """What the decoder gets: each output's dims for one image, in their packed order."""
+        return self.source.raw_outputs or {}
+
+    @property
+    def runs_nms(self) -> bool:
+        return self.source.family.needs_nms or self.across_classes
 
     def fitting(self, size_step: int | None) -> Fitting:
         """`size_step` is the served graph's."""
@@ -62,19 +55,12 @@ def make(
 ) -> DetectorPlan:
     if trims_padding and config.accelerator == "tensorrt":
         raise ConfigError(f'{table}.padding = "least" can\'t go with TensorRT. Remove one of them.')
-    name = config.model if config.model is not None else catalogue.DEFAULT_DETECTOR
-    if name.lower() in catalogue.DETECTORS:
-        source = _from_catalogue(table, name.lower(), config, allow_fallback)
-    else:
-        source = _from_file(
-            table, model_files.find(table, name, folder, catalogue.DETECTORS), config
-        )
-    if "nms_iou" in config.model_fields_set and not source.family.needs_nms:
-        log.warning("%s.nms_iou is unused, since %s gives finished boxes.", table, source.weights)
-
-    names = _labels(table, source, config, folder)
-    return DetectorPlan(
-        source=source,
+    given = None if config.labels is None else labels.resolve(config.labels, folder)
+    count = None if given is None else len(given)
+    source = detector_sources.find(table, config, folder, count, allow_fallback)
+    names = _labels(table, source, source.labels if given is None else given)
+    plan = DetectorPlan(
+        source=feeding.settle(table, config, source),
         labels=names,
         class_ids=labels.selection(config.classes, names, f"{table}.classes"),
         min_score=config.min_score or source.min_score,
@@ -86,71 +72,18 @@ def make(
         nms_iou=config.nms_iou,
         trims_padding=trims_padding,
         execution=Execution(config.precision, config.accelerator),
+        table=table,
+        points=source.reading.points,
+        across_classes=config.nms == "all_classes",
+        decoder=_decoder(table, config, folder, source, len(names)),
+        box_units=config.box_units,
     )
+    if "nms_iou" in config.model_fields_set and not plan.runs_nms:
+        log.warning("%s.nms_iou is unused, since %s gives finished boxes.", table, source.weights)
+    return plan
 
 
-def _from_catalogue(table: str, name: str, config: BoxesConfig, allow_fallback: bool) -> Source:
-    entry = catalogue.DETECTORS[name]
-    if config.family not in (None, entry.family.name):
-        raise ConfigError(
-            f"{table}.family is {config.family}, but {name} is a {entry.family.name}."
-        )
-    try:
-        weights = fetch(entry.weights)
-    except DownloadError as error:
-        if config.model is not None:
-            raise
-        entry = _fallback(error, allow_fallback)
-        weights = fetch(entry.weights)
-
-    # Loading waits until a build needs it, which a cached one doesn't.
-    load: Callable[[], Network]
-    if entry.build:
-        size = config.size or _SIZE_WITHOUT_A_GRAPH
-        load = partial(entry.build, weights, size)
-    else:
-        file = export.read(weights)
-        size = file.size_for(table, config.size)
-        load = partial(recognition.load, file, size)
-    names = list(coco.LABELS)
-    return Source(weights, size, load, entry.family, len(names), names, entry.min_score)
-
-
-def _fallback(error: DownloadError, is_allowed: bool) -> catalogue.Detector:
-    fallback = catalogue.FALLBACK_DETECTOR
-    if not is_allowed:
-        raise DownloadError(
-            f"{error}\nOr pass --config a file that names another detector, such as:\n"
-            f'  [detector]\n  model = "{fallback}"\n'
-            '  [classifiers.imagenet]\n  model = "resnet18"'
-        ) from error
-    log.warning("%s\nUsing %s instead, which is much slower.", error, fallback)
-    return catalogue.DETECTORS[fallback]
-
-
-def _from_file(table: str, path: Path, config: BoxesConfig) -> Source:
-    if config.family is not None and config.family not in families.NAMES:
-        hint = suggestion(config.family, families.NAMES)
-        raise ConfigError(f"{table}.family: {config.family!r} is unknown; {hint}")
-    file = export.read(path)
-    network = recognition.load(file, file.size_for(table, config.size))
-    family = recognition.family_of(file, network, config.family)
-    if file.takes_bytes:
-        family = replace(family, normalisation=Normalisation(bgr=family.normalisation.bgr))
-
-    names, classes = file.metadata.labels, family.count_classes(network)
-    if names and classes not in (None, len(names)) and config.labels is None:
-        raise ConfigError(
-            f"{path} names {len(names)} classes, but its output {[1, *network.output_dims]} would "
-            f"have {classes}. If it is a detector, and no pose or segmentation model, "
-            f"set {table}.labels."
-        )
-    classes = classes or (len(names) if names else None)
-    return Source(path, network.size_hw, lambda: network, family, classes, names)
-
-
-def _labels(table: str, source: Source, config: BoxesConfig, folder: Path) -> list[str]:
-    names = source.labels if config.labels is None else labels.resolve(config.labels, folder)
+def _labels(table: str, source: Source, names: list[str] | None) -> list[str]:
     if not names:
         count = f"its {source.classes}" if source.classes else "its"
         raise ConfigError(
@@ -159,9 +92,34 @@ def _labels(table: str, source: Source, config: BoxesConfig, folder: Path) -> li
         )
     if source.classes:
         labels.check_count(names, source.classes, source.weights, f"{table}.labels")
-    elif (highest := int(source.load().samples[..., -1].max())) >= len(names):
+    elif not source.raw_outputs and (highest := _highest_class_id(source)) >= len(names):
         raise ConfigError(
             f"{source.weights} has {highest + 1} classes or more, "
             f"but {table}.labels gives {len(names)} labels."
         )
     return names
+
+
+def _highest_class_id(source: Source) -> int:
+    decode = source.family.decode_plainly
+    found = (decode(each, source.size_hw, source.reading) for each in source.load().samples)
+    return max(int(each.class_ids.max()) for each in found)
+
+
+def _decoder(
+    table: str, config: BoxesConfig, folder: Path, source: Source, classes: int
+) -> Path | None:
+    """The file, once it has decoded the network's output for noise."""
+    if config.decoder is None:
+        return None
+    path = folder / folders.typed(config.decoder)
+    if not path.is_file():
+        raise ConfigError(f"{table}.decoder: there is no file {path}.")
+    if path.suffix != ".py":
+        raise ConfigError(f"{table}.decoder: {path} must be a Python file, and end in .py.")
+    try:
+        decoder = Decoder(path, source.raw_outputs or {}, source.size_hw, classes)
+        decoder.rows(source.load().samples[0], MAX_CANDIDATES)
+    except ValueError as error:
+        raise ConfigError(f"{table}.decoder: in {path}, {error}.") from error
+    return path

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from closeup_server.graphs import nms
+from closeup_server.graphs import boxes, nms
 from closeup_server.graphs.graph import Graph
 from support.reference import suppress
 
@@ -17,8 +17,11 @@ def run_nms(rows, iou=0.45):
     _, count, fields = rows.shape
     graph = Graph((count, fields))
     table = graph.op("Gather", graph.input, 0, axis=1)
-    found = nms.Candidates(count, graph.columns(table, 0, 4), graph.columns(table, 4, fields))
-    nms.add_output(graph, found, fields - 4, (640, 640), iou, 300)
+    found = boxes.Candidates(
+        count, boxes.from_centres(graph, table), graph.columns(table, 4, fields)
+    )
+    graph.size_hw = (640, 640)
+    nms.add_output(graph, boxes.best_class(graph, found), fields - 4, iou, 300)
     session = onnxruntime.InferenceSession(
         graph.model.SerializeToString(), providers=["CPUExecutionProvider"]
     )

@@ -157,25 +157,31 @@ def constant_outputs(path, *arrays):
 
 CELLS = 189
 PIXELS = np.random.default_rng(0).uniform(0, 96, (1, 300, CELLS))
-AS_CENTRES = np.tile([0.5, 0.5, 0.1, 0.1, 0.9, 0], (1, 300, 1))
+OFFSETS = np.random.default_rng(0).normal(size=(1, 500, 4))
 
 
 @pytest.mark.parametrize(
     ("outputs", "metadata", "message"),
     [
-        ([np.zeros((1, 56, CELLS))], {"task": "pose"}, "is a pose model"),
-        ([np.zeros((1, 56, CELLS))], {"kpt_shape": [17, 3]}, "is a pose model"),
         ([np.zeros((1, 20, CELLS))], {"task": "obb"}, "rotated boxes"),
         ([np.zeros((1, 10))], {"task": "classify"}, "is a classifier"),
-        ([np.zeros((1, 56, CELLS))], {"names": {0: "person"}}, "names 1 classes.* no pose"),
-        ([PIXELS[:, :56]], {}, r"gives \[1, 56, 189\].* Pose and segmentation"),
+        (
+            [np.zeros((1, 56, CELLS))],
+            {"names": {0: "person"}},
+            r"names 1 classes.*detector\.points",
+        ),
+        ([PIXELS[:, :56]], {}, r"gives \[1, 56, 189\].*detector\.decoder"),
         ([PIXELS[..., :57]], {}, r"gives \[1, 300, 57\]"),
-        ([np.zeros((1, 116, CELLS)), np.zeros((1, 32, 24, 24))], {}, r"'out_1' \[1, 32, 24, 24\]"),
-        ([AS_CENTRES], {}, r"gives \[1, 300, 6\]"),
-        ([np.full((1, 84, CELLS), 0.5)], {}, "boxes in pixels"),
-        ([np.full((1, 3 * CELLS, 85), 0.5)], {}, "boxes in pixels"),
-        ([np.tile([9, 9, 50, 50, 0.9, 7], (1, 3 * CELLS, 1))], {}, r"gives \[1, 567, 6\]"),
-        ([np.zeros((1, 300, 6))], {"head": "RTDETRDecoder"}, "is an RT-DETR"),
+        ([np.zeros((1, 85, 12, 12)), np.zeros((1, 85, 6, 6))], {}, r"6, 6\].* raw feature maps"),
+        ([np.full((1, 84, CELLS), 0.5)], {}, r'in fractions.*detector\.box_units = "fractions"'),
+        (
+            [np.full((1, 3 * CELLS, 85), 0.5)],
+            {},
+            r'in fractions.*detector\.box_units = "fractions"',
+        ),
+        ([np.tile([9, 9, 50, 50, -4.5, -6], (1, CELLS, 1))], {}, "scores look like logits"),
+        ([OFFSETS, np.full((1, 500, 3), 0.2)], {}, "offsets from anchors"),
+        ([np.tile([9, 9, 5, 5, 0.1, 0.2, -3, 2], (1, 3 * CELLS, 1))], {}, r"2 extra.*\.points"),
         ([np.zeros((1, 85, 22, 22))], {}, r"(?s)\[1, 85, 22, 22\].*yolov8 +\[4 \+ classes"),
         ([np.zeros((5, 7))], {}, "no batch axis"),
     ],

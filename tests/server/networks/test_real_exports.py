@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from closeup import CloseupError
 from closeup_cli.main import run
 from support import cascades, photos
 from support.checks import assert_same, at_once, top_class
@@ -68,13 +67,6 @@ def test_yolox_and_a_quantised_mobilenet(data, models, tmp_path):
     with serve(config_file) as served:
         dog = assert_serves_the_dog(served, config_file, data, 0.86, (133, 207, 326, 543))
     assert top_class(dog, "kind") in IMAGENET_DOGS
-
-
-def test_fastestdet_is_refused_with_its_shape_and_the_layouts(models, tmp_path):
-    config_file = tmp_path / "closeup.toml"
-    config_file.write_text(f"[detector]\nmodel = {json.dumps(str(models('fastestdet.onnx')))}")
-    with pytest.raises(CloseupError, match=r"(?s)\[1, 85, 22, 22\].*yolox.*yolov5.*yolov8.*yolo26"):
-        cascades.plan_of(config_file)
 
 
 def example(name, tmp_path):

@@ -1,40 +1,90 @@
-"""The catalogue's DETR, read as a detector of COCO's 80 classes. graphs/detr.py builds it."""
+"""DETR and RF-DETR: for each query, a box in fractions of the image and its class logits."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from closeup_runtime.tensors import Array
-from closeup_server.graphs.graph import Graph, Network, Normalisation, Size
-from closeup_server.graphs.nms import Candidates
+from closeup_server.graphs.boxes import Candidates, from_centres
+from closeup_server.graphs.graph import Graph, Size
 from closeup_server.networks import coco
-from closeup_server.networks.detectors.family import Boxes, Family, Letterbox, corners
+from closeup_server.networks.detectors import signs
+from closeup_server.networks.detectors.family import (
+    IMAGENET,
+    Decoded,
+    Family,
+    Letterbox,
+    Reading,
+    Trial,
+    corners,
+)
 
-# A logit for each COCO category id from 0 to 90, and one for "no object".
-_FIELDS = 4 + 92
+# A logit for each COCO category id from 0 to 90.
+_COCO_COLUMNS = 91
+# The catalogue's DETR, which graphs/detr.py builds.
+CATALOGUE_READING = Reading(
+    len(coco.LABELS), "fractions", class_columns=coco.CATEGORY_IDS, has_softmax=True
+)
 
 
-def _decode(graph: Graph, output: str, network: Network) -> Candidates:
-    height, width = map(float, network.size_hw)
-    probabilities = graph.op("Softmax", graph.columns(output, 4, _FIELDS))
-    return Candidates(
-        count=network.output_dims[0],
-        boxes_cxcywh=graph.op("Mul", graph.columns(output, 0, 4), [width, height] * 2),
-        class_scores=graph.op("Gather", probabilities, coco.CATEGORY_IDS, axis=2),
+def _read(trial: Trial) -> Reading | None:
+    if len(trial.widths) != 2 or len(trial.levels) != 1:
+        return None
+    boxes, logits = trial.output[:, :4], trial.output[:, 4:]
+    # A refined box may reach a little beyond the image. Offsets from anchors centre on 0.
+    if signs.are_scores(logits) or abs(boxes).max() > 4 or (boxes >= 0).mean() < 0.95:
+        return None
+    # DETR's last class is "no object". Read through a sigmoid, most queries would find it.
+    is_last_best = (logits.argmax(axis=1) == logits.shape[1] - 1).mean() > 0.5
+    has_softmax = bool(logits.shape[1] > 1 and is_last_best and np.median(logits[:, -1]) > -1)
+    columns, remark = tuple(range(logits.shape[1] - has_softmax)), None
+    if len(columns) == _COCO_COLUMNS and trial.labels == len(coco.LABELS):
+        columns = coco.CATEGORY_IDS
+    elif trial.labels == len(columns) - 1:
+        # RF-DETR has a spare logit at either end, by its data set. Training only ever lowers it.
+        is_last = not has_softmax and logits[:, -1].mean() < logits[:, 0].mean() - 0.5
+        columns = columns[:-1] if is_last else columns[1:]
+        remark = (
+            f"has one class more than there are labels, so its {'last' if is_last else 'first'} is "
+            "taken for the background. If the labels come out shifted, give it a label too"
+        )
+    return Reading(
+        len(columns), "fractions", class_columns=columns, has_softmax=has_softmax, remark=remark
     )
 
 
-def _decode_plainly(rows: Array, size_hw: Size) -> Boxes:
-    odds = np.exp(rows[:, 4:] - rows[:, 4:].max(axis=1, keepdims=True))
-    scores = odds[:, coco.CATEGORY_IDS] / odds.sum(axis=1, keepdims=True)
-    return corners(rows) * (size_hw[::-1] * 2), scores.max(axis=1), scores.argmax(axis=1)
+def _decode(graph: Graph, output: str, dims: tuple[int, ...], reading: Reading) -> Candidates:
+    activation = "Softmax" if reading.has_softmax else "Sigmoid"
+    probabilities = graph.op(activation, graph.columns(output, 4, dims[1]))
+    scores = graph.op("Gather", probabilities, reading.class_columns, axis=2)
+    return Candidates(dims[0], from_centres(graph, output), scores)
 
 
+def _decode_plainly(rows: Array, _size_hw: Size, reading: Reading) -> Decoded:
+    logits = rows[:, 4:]
+    total = np.logaddexp(logits, 0)
+    if reading.has_softmax:
+        total = np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    scores = np.exp(logits - total)[:, reading.class_columns]
+    return Decoded(corners(rows), scores.max(axis=1), scores.argmax(axis=1))
+
+
+# The catalogue's.
 FAMILY = Family(
     names=("detr",),
     letterbox=Letterbox("stretch", antialias=True),
-    normalisation=Normalisation(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375)),
-    layout=f"[queries, {_FIELDS}]",
-    fits=lambda network: network.output_dims[1] == _FIELDS,
-    count_classes=lambda _network: len(coco.LABELS),
+    normalisation=IMAGENET,
+    layout=f"[queries, {4 + _COCO_COLUMNS + 1}]",
+    read=lambda _trial: CATALOGUE_READING,
     decode=_decode,
     decode_plainly=_decode_plainly,
+    may_give_fractions=True,
+)
+
+EXPORTED = replace(
+    FAMILY,
+    layout="[queries, 4] of centres and sizes in fractions, and [queries, classes] of logits",
+    read=_read,
+    needs_nms=False,
+    normalised_like="DETR and RF-DETR",
 )

@@ -3,46 +3,47 @@
 from dataclasses import replace
 
 from closeup_runtime.tensors import Array
-from closeup_server.graphs.graph import Graph, Network, Size
-from closeup_server.graphs.nms import Candidates
-from closeup_server.networks.detectors import yolov8
-from closeup_server.networks.detectors.family import (
-    Boxes,
-    are_pixels,
-    are_scores,
-    cell_counts,
-    corners,
-)
+from closeup_server.graphs.boxes import Candidates, from_centres
+from closeup_server.graphs.graph import Graph, Size
+from closeup_server.networks.detectors import deepstream, extra_columns, grids, signs, yolov8
+from closeup_server.networks.detectors.family import Decoded, Reading, Trial, corners
 
 
-def _fits(network: Network) -> bool:
-    match network.output_dims:
-        case (rows, columns) if rows / 3 in cell_counts(network.size_hw):
-            sample = network.samples[0]
-            return columns > 5 and are_pixels(sample[:, :4]) and are_scores(sample[:, 4:])
+def has_its_rows(trial: Trial) -> bool:
+    match trial.dims:
+        case (rows, columns) if rows / 3 in grids.cell_counts(trial.size_hw) and columns > 5:
+            return signs.are_scores(trial.output[:, 4]) and not deepstream.FAMILY.read(trial)
     return False
 
 
-def _decode(graph: Graph, output: str, network: Network) -> Candidates:
-    count, fields = network.output_dims
+def _read(trial: Trial) -> Reading | None:
+    if not has_its_rows(trial):
+        return None
+    return extra_columns.read(trial.output[:, 5:], trial, signs.units_of(trial.output[:, :4]))
+
+
+def _decode(graph: Graph, output: str, dims: tuple[int, ...], reading: Reading) -> Candidates:
+    end = 5 + (reading.classes or 0)
     return Candidates(
-        count=count,
-        boxes_cxcywh=graph.columns(output, 0, 4),
-        class_scores=graph.columns(output, 5, fields),
+        count=dims[0],
+        boxes_xyxy=from_centres(graph, output),
+        class_scores=graph.columns(output, 5, end),
         objectness=graph.columns(output, 4, 5),
+        points=extra_columns.points_in(graph, output, end, reading),
     )
 
 
-def _decode_plainly(rows: Array, _size_hw: Size) -> Boxes:
-    return corners(rows), rows[:, 4] * rows[:, 5:].max(axis=1), rows[:, 5:].argmax(axis=1)
+def _decode_plainly(rows: Array, _size_hw: Size, reading: Reading) -> Decoded:
+    scores, rest = rows[:, 5:][:, : reading.classes], rows[:, 5:][:, reading.classes :]
+    return Decoded(corners(rows), rows[:, 4] * scores.max(axis=1), scores.argmax(axis=1), rest)
 
 
 FAMILY = replace(
     yolov8.FAMILY,
     names=("yolov5",),
+    other_names=("yolov7",),
     layout="[3 x grid cells, 5 + classes]",
-    fits=_fits,
-    count_classes=lambda network: network.output_dims[1] - 5,
+    read=_read,
     decode=_decode,
     decode_plainly=_decode_plainly,
 )

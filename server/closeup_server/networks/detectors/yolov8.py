@@ -1,45 +1,51 @@
 """YOLOv8 and its successors, as Ultralytics exports them without NMS: a column for each box."""
 
 from closeup_runtime.tensors import Array
-from closeup_server.graphs.graph import Graph, Network, Normalisation, Size
-from closeup_server.graphs.nms import Candidates
+from closeup_server.graphs.boxes import Candidates, from_centres
+from closeup_server.graphs.graph import Graph, Size
+from closeup_server.networks.detectors import extra_columns, grids, signs
 from closeup_server.networks.detectors.family import (
-    Boxes,
+    UNIT_RANGE,
+    Decoded,
     Family,
     Letterbox,
-    are_pixels,
-    are_scores,
-    cell_counts,
+    Reading,
+    Trial,
     corners,
 )
 
 
-def _fits(network: Network) -> bool:
-    match network.output_dims:
-        case (rows, columns) if rows < columns or columns in cell_counts(network.size_hw):
-            sample = network.samples[0]
-            return rows > 4 and are_pixels(sample[:4]) and are_scores(sample[4:])
-    return False
+def _read(trial: Trial) -> Reading | None:
+    match trial.dims:
+        case (fields, count) if fields < count or count in grids.cell_counts(trial.size_hw):
+            rows = trial.output.T
+            return extra_columns.read(rows[:, 4:], trial, signs.units_of(rows[:, :4]))
+    return None
 
 
-def _decode(graph: Graph, output: str, network: Network) -> Candidates:
-    fields, count = network.output_dims
-    rows = graph.op("Transpose", output, perm=[0, 2, 1])
-    return Candidates(count, graph.columns(rows, 0, 4), graph.columns(rows, 4, fields))
+def _decode(graph: Graph, output: str, dims: tuple[int, ...], reading: Reading) -> Candidates:
+    rows, end = graph.op("Transpose", output, perm=[0, 2, 1]), 4 + (reading.classes or 0)
+    return Candidates(
+        count=dims[1],
+        boxes_xyxy=from_centres(graph, rows),
+        class_scores=graph.columns(rows, 4, end),
+        points=extra_columns.points_in(graph, rows, end, reading),
+    )
 
 
-def _decode_plainly(output: Array, _size_hw: Size) -> Boxes:
-    return corners(output[:4].T), output[4:].max(axis=0), output[4:].argmax(axis=0)
+def _decode_plainly(output: Array, _size_hw: Size, reading: Reading) -> Decoded:
+    scores, rest = output[4:][: reading.classes], output[4:][reading.classes :]
+    return Decoded(corners(output[:4].T), scores.max(axis=0), scores.argmax(axis=0), rest.T)
 
 
 FAMILY = Family(
     # YOLOv5u has this head, and so have YOLOv10 and YOLO26 when exported with end2end=False.
     names=("yolov8", "yolo11", "yolov5", "yolov10", "yolo26"),
+    other_names=("yolov9", "yolo12"),
     letterbox=Letterbox("centred"),
-    normalisation=Normalisation(std=(255, 255, 255)),
+    normalisation=UNIT_RANGE,
     layout="[4 + classes, boxes]",
-    fits=_fits,
-    count_classes=lambda network: network.output_dims[0] - 4,
+    read=_read,
     decode=_decode,
     decode_plainly=_decode_plainly,
 )

@@ -35,11 +35,7 @@ def to_network(export: Export, size_hw: Size, output: str) -> Network:
     except Exception as error:  # onnx and ONNX Runtime share no base class.
         raise BuildError(trials.explain(export, error)) from error
     if first.shape[:1] != (1,) or first.shape != second.shape or not first.size:
-        raise BuildError(
-            f"{export.path} gives {list(first.shape)} for a batch of one image. That has no batch "
-            "axis or no fixed size, so photos would get each other's results. "
-            "Export it without NMS."
-        )
+        raise trials.of_no_fixed_size(export, first)
     alone = np.concatenate([first, second])
     unbatched = Network(model, size_hw, alone.shape[1:], batches=False, samples=alone)
 

@@ -8,6 +8,9 @@ from onnx import helper, numpy_helper, version_converter
 
 from closeup_server.graphs.graph import OPSET, nodes_in
 
+# They hand on the values that they get.
+RESHAPING = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
+
 
 def only_output(original: onnx.ModelProto, name: str) -> onnx.ModelProto:
     """With the nodes that this output needs, sorted: some FP16 converters leave them unsorted."""
@@ -20,7 +23,7 @@ def only_output(original: onnx.ModelProto, name: str) -> onnx.ModelProto:
             needs[number] = [maker[each] for each in _reads(nodes[number]) if each in maker]
             waiting += needs[number]
 
-    model = _copy(original)
+    model = copy(original)
     del model.graph.node[:], model.graph.output[:], model.graph.value_info[:]
     model.graph.node.extend(nodes[number] for number in TopologicalSorter(needs).static_order())
     model.graph.output.extend(each for each in original.graph.output if each.name == name)
@@ -32,22 +35,35 @@ def opset_of(model: onnx.ModelProto, domain: str = "") -> int:
     return max((each.version for each in model.opset_import if each.domain in spellings), default=0)
 
 
+def last_node(model: onnx.ModelProto, tensor: str, passing: set[str]) -> onnx.NodeProto | None:
+    """The one that computes a tensor, looking through operators of the kinds in `passing`."""
+    makers = {output: node for node in model.graph.node for output in node.output}
+    node = makers.get(tensor)
+    while node and node.op_type in passing:
+        node = makers.get(node.input[0])
+    return node
+
+
+def constants_of(model: onnx.ModelProto) -> dict[str, onnx.TensorProto]:
+    nodes = (each for each in model.graph.node if each.op_type == "Constant")
+    constants = {x.output[0]: x.attribute[0].t for x in nodes if x.attribute[0].name == "value"}
+    return constants | {tensor.name: tensor for tensor in model.graph.initializer}
+
+
 def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
     return model if opset_of(model) >= OPSET else version_converter.convert_version(model, OPSET)
 
 
 def with_any_batch(original: onnx.ModelProto) -> onnx.ModelProto:
     """An export for one image has a 1 baked into the target of each Reshape and Resize."""
-    model = _copy(original)
+    model = copy(original)
     graph = model.graph
-    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants = constants_of(original)
     of_the_image = {graph.input[0].name}
     nodes = list(graph.node)
     del graph.node[:]
     for node in nodes:
-        if node.op_type == "Constant" and node.attribute[0].name == "value":
-            constants[node.output[0]] = node.attribute[0].t
-        elif node.op_type != "Shape" and of_the_image.intersection(_reads(node)):
+        if node.op_type != "Shape" and of_the_image.intersection(_reads(node)):
             of_the_image.update(node.output)
             has_target = (node.op_type, len(node.input)) in (("Reshape", 2), ("Resize", 4))
             if has_target and node.input[-1] in constants:
@@ -77,7 +93,7 @@ def _reads(node: onnx.NodeProto) -> list[str]:
     return [name for each in (node, *inner) for name in each.input]
 
 
-def _copy(original: onnx.ModelProto) -> onnx.ModelProto:
+def copy(original: onnx.ModelProto) -> onnx.ModelProto:
     model = onnx.ModelProto()
     model.CopyFrom(original)
     return model

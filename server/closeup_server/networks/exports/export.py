@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
@@ -24,6 +26,8 @@ class Export:
     channels: int
     channels_last: bool
     sides: Dims  # Height and width.
+    # Beside the image, a DETR may take its size, or a mask of the pixels that are no padding.
+    side_inputs: tuple[onnx.ValueInfoProto, ...] = ()
 
     @property
     def takes_bytes(self) -> bool:
@@ -32,7 +36,7 @@ class Export:
 
     @property
     def outputs(self) -> dict[str, Dims]:
-        return {each.name: _dims(each) for each in self.model.graph.output}
+        return {each.name: dims_of(each) for each in self.model.graph.output}
 
     @property
     def size_hw(self) -> Size | None:
@@ -65,7 +69,7 @@ def shown(dims: Dims) -> str:
     return f"[{', '.join('any' if dim is None else str(dim) for dim in dims)}]"
 
 
-def read(path: Path) -> Export:
+def read(path: Path, allows_side_inputs: bool = False) -> Export:
     model = _parse(path)
     for file in _external_files(model, path):
         if not file.is_file():
@@ -78,15 +82,18 @@ def read(path: Path) -> Export:
     # Old exporters list the weights among the inputs.
     weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [each for each in model.graph.input if each.name not in weights]
-    if len(inputs) != 1:
+    inputs.sort(key=_is_size_or_mask)
+    if not inputs or not all(allows_side_inputs and _is_size_or_mask(x) for x in inputs[1:]):
         names = [each.name for each in inputs]
-        raise BuildError(f"{path} has the inputs {names}; it must take an image and nothing else.")
+        rest = "at most its size or a mask" if allows_side_inputs else "nothing else"
+        raise BuildError(f"{path} has the inputs {names}; it must take an image and {rest}.")
     if is_integer(inputs[0]) and inputs[0].type.tensor_type.elem_type != onnx.TensorProto.UINT8:
         raise BuildError(f"{path} takes signed or wide integers. Export it for floats or UINT8.")
     del model.graph.input[:]
     model.graph.input.extend(inputs)
     model.ir_version = max(model.ir_version, 4)
-    return Export(path, model, metadata.read(model), *_layout(path, _dims(inputs[0])))
+    layout = _layout(path, dims_of(inputs[0]))
+    return Export(path, model, metadata.read(model), *layout, side_inputs=tuple(inputs[1:]))
 
 
 def external_data(path: Path) -> list[Path]:
@@ -110,8 +117,17 @@ def _external_files(model: onnx.ModelProto, path: Path) -> list[Path]:
     return sorted({path.parent / ExternalDataInfo(each).location for each in tensors})
 
 
-def _dims(tensor: onnx.ValueInfoProto) -> Dims:
+def dims_of(tensor: onnx.ValueInfoProto) -> Dims:
     return [x.dim_value if x.dim_value > 0 else None for x in tensor.type.tensor_type.shape.dim]
+
+
+def dtype_of(tensor: onnx.ValueInfoProto) -> np.dtype[Any]:
+    return onnx.helper.tensor_dtype_to_np_dtype(tensor.type.tensor_type.elem_type)
+
+
+def _is_size_or_mask(tensor: onnx.ValueInfoProto) -> bool:
+    dims = dims_of(tensor)
+    return dims[1:] in ([2], [None]) or (len(dims) == 3 and dtype_of(tensor).kind != "f")
 
 
 def _layout(path: Path, dims: Dims) -> tuple[int, bool, Dims]:

@@ -17,7 +17,7 @@ class Metadata:
     size_hw: Size | None
     is_ultralytics: bool
     task: str | None  # Ultralytics' word: detect, classify, pose, segment or obb.
-    head: str | None
+    points: tuple[int, int] | None  # Of a pose model: how many, and the fields of each.
 
 
 def read(model: onnx.ModelProto) -> Metadata:
@@ -28,7 +28,7 @@ def read(model: onnx.ModelProto) -> Metadata:
         # All that YOLOv5 writes; the later exporters write these two as well.
         is_ultralytics={"names", "stride"} <= texts.keys(),
         task=texts.get("task") or ("pose" if "kpt_shape" in texts else None),
-        head=texts.get("head"),
+        points=_size(_literal(texts.get("kpt_shape", ""))),
     )
 
 

@@ -6,6 +6,7 @@ import onnx
 import onnxruntime
 
 from closeup_runtime.tensors import Array
+from closeup_server.errors import BuildError
 from closeup_server.graphs.graph import Graph, Network, Size, nodes_in
 from closeup_server.networks.exports import edits
 from closeup_server.networks.exports.export import Export
@@ -22,14 +23,14 @@ def run(model: onnx.ModelProto, size_hw: Size, batches: list[Array]) -> list[Arr
     graph = Graph(size_hw)
     output = graph.run(Network(model, size_hw, ()))
     graph.model.graph.output.append(onnx.ValueInfoProto(name=output))
-    session = _open(graph.model)
+    session = open_session(graph.model)
     return [session.run(None, {graph.input: batch})[0] for batch in batches]
 
 
 def explain(export: Export, error: Exception) -> str:
     try:
         # The unedited file's own error has the names and the opset that its owner knows.
-        _open(export.model)
+        open_session(export.model)
     except Exception as unedited:
         error = unedited
     runtime = f"ONNX Runtime {onnxruntime.__version__}"
@@ -46,7 +47,14 @@ def explain(export: Export, error: Exception) -> str:
     return f"{runtime} can't run {export.path}: {error}"
 
 
-def _open(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+def of_no_fixed_size(export: Export, output: Array) -> BuildError:
+    return BuildError(
+        f"{export.path} gives {list(output.shape)} for a batch of one image. That has no batch "
+        "axis or no fixed size, so photos would get each other's results. Export it without NMS."
+    )
+
+
+def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Failures arrive as exceptions.
     return onnxruntime.InferenceSession(

@@ -1,0 +1,29 @@
+"""A detector's network, and what is known of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from closeup_server.graphs.graph import Network, Size
+from closeup_server.networks.detectors.family import Family, Reading
+from closeup_server.networks.detectors.joining import Joining
+
+
+@dataclass(frozen=True)
+class Source:
+    """The fields with compare=False follow from the others, and so stay out of a build's digest."""
+
+    weights: Path
+    size_hw: Size
+    load: Callable[[], Network]
+    family: Family
+    classes: int | None
+    labels: list[str] | None
+    min_score: float
+    reading: Reading = field(compare=False)
+    # None if the file's one output is read, or if a decoder gets them all.
+    joining: Joining | None = field(default=None, compare=False)
+    # For a decoder: each output's dims for one image, in the order in which they are packed.
+    raw_outputs: dict[str, tuple[int, ...]] | None = field(default=None, compare=False)
+    takes_bytes: bool = field(default=False, compare=False)
+    is_grey: bool = field(default=False, compare=False)
