@@ -1,8 +1,8 @@
 """A served cascade's inner models, for the tools that look at one at a time."""
 
+import asyncio
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from tritonclient.grpc import InferenceServerException, InferInput
@@ -10,7 +10,8 @@ from tritonclient.utils import np_to_triton_dtype
 
 from closeup import CloseupError
 from closeup._address import Address, Connection
-from closeup._grpc import connect
+from closeup._grpc import connect, translate
+from closeup._retries import Retries
 from closeup_runtime.models import Models
 from closeup_runtime.tensors import Array, Tensors
 
@@ -19,20 +20,22 @@ _TIMEOUT_SECONDS = 300
 
 class InnerModels:
     def __init__(self, url: str, cascade: str) -> None:
-        self._triton = connect(Connection(Address.parse(url), {}))
+        address = Address.parse(url)
+        self._triton = connect(Connection(address, {}))
+        self._address, self._retries = address.host_and_port, Retries(address.host_and_port)
         self._configs: dict[str, Any] = {}
         self.models = self._record(cascade)
 
     def config(self, model: str) -> Any:
         if model not in self._configs:
-            with _explained("Can't read the server's models"):
-                reply = self._triton.get_model_config(model, client_timeout=_TIMEOUT_SECONDS)
+            reply = self._ask(
+                "Can't read the server's models", self._triton.get_model_config, model
+            )
             self._configs[model] = reply.config
         return self._configs[model]
 
     def statistics(self) -> dict[str, Any]:
-        with _explained("Can't read the server's models"):
-            reply = self._triton.get_inference_statistics("", client_timeout=_TIMEOUT_SECONDS)
+        reply = self._ask("Can't read the server's models", self._triton.get_inference_statistics)
         return {each.name: each for each in reply.model_stats}
 
     def inputs(self, model: str) -> list[str]:
@@ -45,12 +48,25 @@ class InnerModels:
             for name, x in offered.items()
             if name in self.inputs(model)
         ]
-        with _explained(f"The call to {model} failed"):
-            reply = self._triton.infer(model, tensors, client_timeout=_TIMEOUT_SECONDS)
+        reply = self._ask(f"The call to {model} failed", self._triton.infer, model, tensors)
         return [reply.as_numpy(each.name)[0] for each in self.config(model).output]
 
     def close(self) -> None:
         self._triton.close()
+
+    def _ask(self, failure: str, call: Callable[..., Any], *arguments: Any) -> Any:
+        """Waits for a server that restarts, as the SDK does."""
+
+        async def once(seconds: float) -> Any:
+            try:
+                return call(*arguments, client_timeout=seconds)
+            except InferenceServerException as error:
+                raise translate(self._address, error.status(), error.message() or "") from error
+
+        try:
+            return asyncio.run(self._retries.send(once, _TIMEOUT_SECONDS, retries=1, patient=True))
+        except CloseupError as error:
+            raise CloseupError(f"{failure}: {error}") from error
 
     def _record(self, cascade: str) -> Models:
         parameters = self.config(cascade).parameters
@@ -59,11 +75,3 @@ class InnerModels:
         if "cascade" not in parameters:
             raise CloseupError(f"The model {cascade} is not a Closeup cascade.")
         return Models.of_first_release(cascade, self.statistics())
-
-
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    try:
-        yield
-    except InferenceServerException as error:
-        raise CloseupError(f"{what}: {error.message()}") from error

@@ -87,7 +87,7 @@ def _class_of(folder: Path, labels: list[str]) -> int | None:
 def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int | None], out: Path) -> int:
     """Returns the exit status, which is 1 if a crop was left out."""
     _, labels = choose(plan, name)
-    with Client(url, model=plan.name) as client:
+    with sending.patient(Client(url, model=plan.name)) as client:
         ask = partial(_ranking, client, name, plan.classifiers[name].min_score)
         pool = ThreadPoolExecutor(_IN_FLIGHT)
         try:
