@@ -32,7 +32,7 @@ class DetectedObject:
     features: Mapping[str, list[float]] = field(default_factory=dict)
     """For each classifier that ran and gives raw features, those."""
     skipped: Mapping[str, str] = field(default_factory=dict)
-    """For each classifier that applies to this class but did not run, why: "too_small"."""
+    """For each classifier or part that applies to this class but did not run, why, as "too_small"."""
     points: Sequence[tuple[float, float, float]] = ()
     """The detector's landmarks, if it gives any: x and y in pixels of the photo, and a score."""
     parts: Mapping[str, list["DetectedObject"]] = field(default_factory=dict)
@@ -45,7 +45,9 @@ class DetectedObject:
     def __str__(self) -> str:
         box = ", ".join(f"{value:.0f}" for value in self.box)
         head = f"{printable(self.label)} {self.score:.2f} at ({box})".strip()
-        return "; ".join([head, *(f"{name}: {text}" for name, text in answers(self).items())])
+        texts = answers(self)
+        texts |= {x: f"[{'], ['.join(map(str, found))}]" for x, found in self.parts.items() if found}
+        return "; ".join([head, *(f"{name}: {text}" for name, text in texts.items())])
 
 
 def classification(entry: Mapping[str, Any]) -> Classification:
@@ -79,12 +81,13 @@ def _by_name(convert: Callable[[Any], Any], lists: Mapping[str, Any]) -> dict[st
 
 
 def answers(found: DetectedObject) -> dict[str, str]:
-    """Each classifier's, as text."""
+    """Each classifier's and each part's, as text."""
     return {
         **{
             name: _listed(ranked) or "(no answer)" for name, ranked in found.classifications.items()
         },
         **{name: f"({len(values)} features)" for name, values in found.features.items()},
+        **{name: f"({len(each) or 'not'} found)" for name, each in found.parts.items()},
         **{name: f"({why.replace('_', ' ')})" for name, why in found.skipped.items()},
     }
 

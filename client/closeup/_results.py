@@ -94,7 +94,7 @@ class Result:
         return annotate(self._photo(image), self.objects, self._size_wh, font, rgb)
 
     def to_supervision(self) -> "supervision.Detections":
-        """Each classifier's best class is in `data`, as "NAME.label" and "NAME.score"."""
+        """The best of each classifier and part is in `data`, as "NAME.label" and "NAME.score"."""
         from closeup._supervision import detections
 
         return detections(self.objects, self.xyxy, self.scores, self.class_ids)

@@ -13,11 +13,16 @@ def render(objects: list[DetectedObject], size_wh: tuple[int, int], truncated: b
     if not count:
         return title
 
-    answered = list(map(answers, objects))
-    classifiers = list(dict.fromkeys(name for each in answered for name in each))
-    rows = [["object", "score", "box", *classifiers]]
-    for each, own in zip(objects, answered, strict=True):
+    named = [row for each in objects for row in _with_its_parts(each)]
+    answered = [answers(each) for _, each in named]
+    columns = list(dict.fromkeys(name for each in answered for name in each))
+    rows = [["object", "score", "box", *columns]]
+    for (name, each), own in zip(named, answered, strict=True):
         box = " ".join(f"{value:4.0f}" for value in each.box)
-        cells = (own.get(name, "-") for name in classifiers)
-        rows.append([each.label or "-", f"{each.score:.2f}", box, *cells])
+        rows.append([name, f"{each.score:.2f}", box, *(own.get(x, "-") for x in columns)])
     return "\n  ".join([title, *align(rows)])
+
+
+def _with_its_parts(found: DetectedObject) -> list[tuple[str, DetectedObject]]:
+    parts = ((f"  {name}: {x.label}", x) for name, each in found.parts.items() for x in each)
+    return [(found.label or "-", found), *parts]

@@ -51,7 +51,7 @@ def test_scores(tolerances, scale, passes):
     served = SimpleNamespace(box=plain.box, label="cat", score=0.5 + scale / 100)
     objects.add([served], [plain], 1, 0)
     values.add(scale / 200, 1)
-    assert objects.row().passes == values.row().passes == passes
+    assert objects.rows()["boxes"].passes == values.row().passes == passes
 
 
 @pytest.mark.parametrize(("device", "expected"), [("cpu", ON_A_CPU), ("gpu", ON_A_GPU)])

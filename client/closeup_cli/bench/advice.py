@@ -14,10 +14,14 @@ _NOT_SATURATED = (
     "the limit is the cores that the models share, the front door, or the way to the server."
 )
 _SMALLER = "A smaller detector, or an export with a smaller input, would help."
+_NO_NETWORK = (Role.PREPROCESS, Role.TILE_CROP, Role.CROP)
 _FOR_ROLE = {
     Role.PREPROCESS: "Decoding takes the time. Send JPEG, and no more pixels than the crops need.",
     Role.DETECTOR_NETWORK: _SMALLER,
     Role.DETECTOR: _SMALLER,
+    Role.DECODER: "The decoder file takes the time. Let it drop low scores before it decodes.",
+    Role.TILE_CROP: "Cutting tiles takes the time. Larger tiles, or smaller photos, would help.",
+    Role.PART: "Fewer objects would help: narrow the part's `of`, or give it a min_size.",
     Role.CROP: "Resizing crops takes the time. Send smaller photos, or ask for fewer objects.",
     Role.NETWORK: "Fewer objects would help: raise min_score, or pass classes or max_objects.",
 }
@@ -33,7 +37,7 @@ def advise(limit: Measured | None, models: list[Measured], cpu: Features) -> lis
     for network in models:
         if network.role == Role.NETWORK and not network.on_gpu:
             lines += (f"{network.model}: {each}" for each in _faster_settings(network, cpu))
-    if limit and limit.on_gpu and limit.role not in (Role.PREPROCESS, Role.CROP):
+    if limit and limit.on_gpu and limit.role not in _NO_NETWORK:
         lines.append('On a GPU, try precision = "fp16" and accelerator = "tensorrt" for it.')
     return lines
 

@@ -9,9 +9,10 @@ from closeup_cli.inner_models import InnerModels
 from closeup_runtime.models import Role
 from closeup_runtime.tensors import Array
 
-# In the order that a photo passes them.
-_FOR_A_PHOTO = (Role.PREPROCESS, Role.DETECTOR_NETWORK, Role.DETECTOR)
-_FOR_A_CROP = (Role.CROP, Role.NETWORK)
+_MEASURED = (
+    *(Role.PREPROCESS, Role.TILE_CROP, Role.DETECTOR_NETWORK, Role.DECODER, Role.DETECTOR),
+    *(Role.CROP, Role.PART, Role.NETWORK),
+)
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,10 @@ class Load:
 class Meter:
     def __init__(self, inner: InnerModels) -> None:
         self._inner = inner
+        # In the order that a photo passes them.
+        ordered = sorted(inner.models, key=lambda each: bool(each.stage))
         self.models = [
-            _measured(each.name, each.role, inner.config(each.name))
-            for roles in (_FOR_A_PHOTO, _FOR_A_CROP)
-            for each in inner.models
-            if each.role in roles
+            _measured(x.name, x.role, inner.config(x.name)) for x in ordered if x.role in _MEASURED
         ]
 
     def counters(self) -> Array:

@@ -74,7 +74,7 @@ def _report(comparison: Comparison) -> int:
     if wrong := [stage for stage, row in rows.items() if not row.passes]:
         print(f"\nMISMATCH in {', '.join(wrong)}.")
         return 1
-    if not rows["boxes"].compared:
+    if "whole photo" not in rows and not rows["boxes"].compared:
         print("\nNeither side found an object, so this proves nothing. Give it other photos.")
         return 1
     unchecked = [stage for stage, row in rows.items() if not row.compared]

@@ -1,12 +1,14 @@
 """A classifier in plain NumPy, one crop at a time."""
 
-import math
+import itertools
 from fractions import Fraction
 
 import numpy as np
 
+from closeup_cli.check import plain_alignment
 from closeup_cli.check import plain_pixels as pixels
-from closeup_cli.check.plain_pixels import Box, Edges, Lean
+from closeup_cli.check.plain_alignment import Points
+from closeup_cli.check.plain_pixels import Edges, Lean
 from closeup_cli.check.unedited import Unedited
 from closeup_runtime.tensors import Array
 from closeup_server.plan.classifier_plan import ClassifierPlan
@@ -17,22 +19,11 @@ class PlainClassifier:
         self._plan, source = plan, plan.source
         self._network = Unedited(source.weights, source.load, source.output_name)
 
-    def edges(self, rgb: Array, box: Box) -> Edges:
-        route, edges = self._plan.route, []
-        for axis, size in enumerate(rgb.shape[1::-1]):
-            # Exact, since a box comes in tenths of a pixel and the settings in decimals.
-            start, stop, first, last, margin = (
-                Fraction(f"{each:.6f}")
-                for each in (*box[axis::2], *route.region[axis::2], route.margin)
-            )
-            first, last = first - margin * (last - first), last + margin * (last - first)
-            low, high = start + first * (stop - start), start + last * (stop - start)
-            edges.append((max(math.floor(low), 0), min(math.ceil(high), size)))
-        (left, right), (top, bottom) = edges
-        return left, top, right, bottom
-
-    def resize(self, rgb: Array, edges: Edges, lean: Lean = (1, 1)) -> Array:
+    def crop(self, rgb: Array, edges: Edges, points: Points, lean: Lean = (1, 1)) -> Array:
         settings, size = self._plan.resize, self._plan.source.size_hw
+        if template := self._plan.route.template:
+            nearest = settings.interpolation == "nearest"
+            return plain_alignment.aligned(rgb, points, template, size, nearest)
         left, top, right, bottom = edges
         sides = bottom - top, right - left
         ratios = list(map(Fraction, size, sides))
@@ -50,9 +41,21 @@ class PlainClassifier:
         return pixels.resize(rgb, size, settings.interpolation, box, lean)
 
     def values(self, tensor: Array) -> Array:
-        values = self._network(pixels.network_input(tensor, self._plan.normalisation)).ravel()
+        """For text, a row for each step."""
+        values = self._network(pixels.network_input(tensor, self._plan.normalisation))
+        values = values if self._plan.head == "text" else values.ravel()
         if self._plan.activation == "Softmax":
-            values = np.exp(values - np.logaddexp.reduce(values))
+            values = np.exp(values - np.logaddexp.reduce(values, axis=-1, keepdims=True))
         elif self._plan.activation == "Sigmoid":
             values = np.exp(-np.logaddexp(0, -values))
         return values
+
+    def best(self, values: Array) -> tuple[str, float]:
+        """The top class or the text, and its score."""
+        labels = self._plan.labels or []
+        if self._plan.head != "text":
+            return labels[values.argmax()], float(values.max())
+        firsts = (next(run) for place, run in itertools.groupby(values, np.argmax) if place)
+        read = [(labels[step.argmax()], step.max()) for step in firsts]
+        text = "".join(character for character, _ in read).strip()
+        return text, float(np.mean([score for _, score in read])) if text else 0

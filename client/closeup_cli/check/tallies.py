@@ -1,5 +1,6 @@
 """How far the two sides of one stage lie apart, over all photos, and how far they may."""
 
+import math
 import statistics
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from closeup_runtime.tensors import Array
 SCORE_TOLERANCE = 0.01
 SAME_BOX_IOU = 0.7
 MOST_EXACT_DIFFERENCE = 0.005
+# Objects whose crops are compared.
+MOST_OF_A_PHOTO = 16
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ class Row(NamedTuple):
 
 
 @dataclass
+class Share:
+    same: int = 0
+    total: int = 0
+
+
+@dataclass
 class Pixels:
     """In levels of 0-255. Both limits are for each picture."""
 
@@ -67,12 +76,23 @@ class Pixels:
         return Row(len(self.means), difference, limit, passes)
 
 
+def for_crops(antialiases: bool) -> Pixels:
+    """DALI and Pillow differ in how a wide filter meets the border, and in when they clip."""
+    return Pixels(most_mean=2, most_off=0.1) if antialiases else Pixels()
+
+
+def floor(served: list[DetectedObject], is_capped: bool) -> float:
+    """The score below which a cap has dropped objects."""
+    return served[-1].score if is_capped and served else 0
+
+
 @dataclass
 class Objects:
     tolerance: float = SCORE_TOLERANCE
     compared: int = 0
     unmatched: int = 0
     offsets: list[float] = field(default_factory=list)  # In the detector's pixels.
+    point_offsets: list[float] = field(default_factory=list)
 
     def add(
         self, served: list[DetectedObject], plain: list[Found], scale: float, floor: float
@@ -88,19 +108,31 @@ class Objects:
                 free.remove(twin)
                 # A result gives tenths of a pixel.
                 self.offsets.append(max(min(offsets) - 0.05, 0) * scale)
+                if each.points or twin.points:
+                    self.point_offsets.append(max(_apart(each, twin) - 0.05, 0) * scale)
             else:
                 self.unmatched += 1
         missed = sum(x.score >= max(x.min_score, floor) + self.tolerance for x in free)
         self.unmatched += missed
         self.compared += len(served) + missed
 
-    def row(self) -> Row:
+    def rows(self) -> dict[str, Row]:
         offset = statistics.median(self.offsets or [0])
         # NMS can keep either of two boxes whose scores tie, as they often do in FP16.
         allowed = self.compared // 50
         difference = f"{self.unmatched} unmatched, boxes {offset:.2f} px"
         passes = self.unmatched <= allowed and offset <= 0.5
-        return Row(self.compared, difference, f"{allowed}, 0.5 px", passes)
+        rows = {"boxes": Row(self.compared, difference, f"{allowed}, 0.5 px", passes)}
+        if self.point_offsets:
+            offset = statistics.median(self.point_offsets)
+            rows["points"] = Row(len(self.point_offsets), f"{offset:.2f} px", "0.5 px", offset <= 0.5)
+        return rows
+
+
+def _apart(served: DetectedObject, plain: Found) -> float:
+    if len(served.points) != len(plain.points):
+        return math.inf
+    return float(np.abs(np.subtract(served.points, plain.points))[:, :2].max())
 
 
 @dataclass
@@ -108,7 +140,7 @@ class Routes:
     compared: int = 0
     wrong: int = 0
 
-    def add(self, served: str, plain: str) -> None:
+    def add(self, served: object, plain: object) -> None:
         self.compared += 1
         self.wrong += served != plain
 
