@@ -32,7 +32,7 @@ class DetectedObject:
     features: Mapping[str, list[float]] = field(default_factory=dict)
     """For each classifier that ran and gives raw features, those."""
     skipped: Mapping[str, str] = field(default_factory=dict)
-    """For each classifier or part that applies to this class but did not run, why, as "too_small"."""
+    """For each classifier or part that applies but did not run, why, such as "too_small"."""
     points: Sequence[tuple[float, float, float]] = ()
     """The detector's landmarks, if it gives any: x and y in pixels of the photo, and a score."""
     parts: Mapping[str, list["DetectedObject"]] = field(default_factory=dict)
@@ -46,7 +46,9 @@ class DetectedObject:
         box = ", ".join(f"{value:.0f}" for value in self.box)
         head = f"{printable(self.label)} {self.score:.2f} at ({box})".strip()
         texts = answers(self)
-        texts |= {x: f"[{'], ['.join(map(str, found))}]" for x, found in self.parts.items() if found}
+        texts |= {
+            x: f"[{'], ['.join(map(str, found))}]" for x, found in self.parts.items() if found
+        }
         return "; ".join([head, *(f"{name}: {text}" for name, text in texts.items())])
 
 

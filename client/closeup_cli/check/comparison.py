@@ -26,14 +26,18 @@ class Comparison:
         self._preprocess = inner.models.name(Role.PREPROCESS)
         allowed = tallies.tolerances_for(inner.config(self._preprocess))
         self._decoding, self._whole_photo = tallies.Pixels(*allowed.decoding), tallies.Routes()
-        self._detector = plan.detector and DetectorComparison(plan.detector, plan.tiles, inner)
+        self._detector = (
+            DetectorComparison(plan.detector, plan.tiles, inner) if plan.detector else None
+        )
         self._parts = [PartComparison(*each, inner) for each in plan.parts.items()]
         self.classifiers = [ClassifierComparison(*each, inner) for each in plan.classifiers.items()]
         # With the plain loop on its own from the file on, rounding and all.
         self.same_objects = Share()
 
     def add(self, photo: Photo, rgb: Array, result: Result) -> None:
-        placement = self._detector.placement(photo.size_hw) if self._detector else finding.NO_DETECTOR
+        placement = (
+            self._detector.placement(photo.size_hw) if self._detector else finding.NO_DETECTOR
+        )
         inputs = frames.for_preprocess(photo.file, placement)
         image, tensor, *_ = self._inner.infer(self._preprocess, inputs)
         self._decoding.add(image, rgb)

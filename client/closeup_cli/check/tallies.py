@@ -125,7 +125,9 @@ class Objects:
         rows = {"boxes": Row(self.compared, difference, f"{allowed}, 0.5 px", passes)}
         if self.point_offsets:
             offset = statistics.median(self.point_offsets)
-            rows["points"] = Row(len(self.point_offsets), f"{offset:.2f} px", "0.5 px", offset <= 0.5)
+            rows["points"] = Row(
+                len(self.point_offsets), f"{offset:.2f} px", "0.5 px", offset <= 0.5
+            )
         return rows
 
 

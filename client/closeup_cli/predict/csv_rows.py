@@ -33,7 +33,9 @@ class CsvRows:
         text = io.StringIO()
         for row in rows:
             cells = (row.get(name, "") for name in self._columns)
-            csv.writer(text).writerow(spreadsheet_text(x) if isinstance(x, str) else x for x in cells)
+            csv.writer(text).writerow(
+                spreadsheet_text(x) if isinstance(x, str) else x for x in cells
+            )
         return text.getvalue()
 
 
@@ -45,7 +47,9 @@ def _columns(cascade: Cascade) -> Iterator[str]:
     yield from (*_OF_A_PHOTO, *_OF_AN_OBJECT, *["points"] * bool(cascade.points))
     yield from classifiers_on(None)
     for name, part in cascade.parts.items():
-        yield from (f"{name}.{x}" for x in (*_OF_AN_OBJECT, *["points"] * bool(part.points), "more"))
+        yield from (
+            f"{name}.{x}" for x in (*_OF_AN_OBJECT, *["points"] * bool(part.points), "more")
+        )
         yield from classifiers_on(name)
 
 

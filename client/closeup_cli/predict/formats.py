@@ -13,7 +13,6 @@ from closeup_runtime.contract.parameters import NO_CLASS
 from closeup_server.networks import coco
 
 
-
 @dataclass(frozen=True)
 class Format:
     render: Callable[[Path, Result], str]

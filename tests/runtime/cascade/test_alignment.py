@@ -29,9 +29,9 @@ def test_a_face_is_aligned_as_its_recognisers_were_trained():
 @pytest.mark.parametrize("template", [FIVE, FIVE[:2], FIVE[:3]])
 def test_the_plain_loop_of_check_samples_the_same_places(template):
     ramps = np.indices((255, 255))[[1, 0, 0]].transpose(1, 2, 0)
-    points = FACE[: len(template)] - 90
-    crop = plain_alignment.aligned(ramps, points + (0, 90), template, (8, 8), nearest=False)
-    window = alignment.onto(points + (0, 90), template, (8, 8))
+    points = np.subtract(FACE[: len(template)], (90, 0))
+    crop = plain_alignment.aligned(ramps, points, template, (8, 8), nearest=False)
+    window = alignment.onto(points, template, (8, 8))
     assert crop[3, 5, :2] == pytest.approx(windows.to_photo(np.array([5.5, 3.5]), window), abs=1)
 
 

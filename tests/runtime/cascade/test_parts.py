@@ -72,7 +72,10 @@ def test_a_request_chooses_parts_as_it_does_classifiers(served):
     photo = photos.painted((640, 480), red=RED, blue=BLUE)
     for asked, classified in ((["badge"], []), (["colour"], ["colour"])):
         (red,) = served.predict(photo, classifiers=asked).objects
-        assert (red.classifications, list(red.parts["badge"][0].classifications)) == ({}, classified)
+        assert (red.classifications, list(red.parts["badge"][0].classifications)) == (
+            {},
+            classified,
+        )
     with pytest.raises(InvalidRequestError, match="badge"):
         served.predict(photo, classifiers=["bagde"])
 
@@ -143,7 +146,10 @@ def test_the_document_and_supervision(command):
     result = Result.from_dict(document)
     assert result.to_dict() == document
     data = result.to_supervision().data
-    assert (list(data["badge.label"]), list(data["colour.label"])) == (["blue badge", ""], ["B", ""])
+    assert (list(data["badge.label"]), list(data["colour.label"])) == (
+        ["blue badge", ""],
+        ["B", ""],
+    )
     assert "badge: [blue badge 0.70 at (100, 120, 180, 160); colour: B" in str(result.objects[0])
 
 
@@ -192,4 +198,6 @@ def test_check_names_the_stage_that_differs(command, tmp_path, old, new, stages)
 def test_bench_measures_the_parts(command, tmp_path):
     assert command("bench", "--concurrency=2", "--requests=2")[0] == 0
     (level,) = json.loads((tmp_path / "closeup-bench/bench.json").read_text())["levels"]
-    assert {x["model"]: x["requests_per_photo"] for x in level["stages"]}["closeup_part_badge"] > 0.5
+    assert {x["model"]: x["requests_per_photo"] for x in level["stages"]}[
+        "closeup_part_badge"
+    ] > 0.5

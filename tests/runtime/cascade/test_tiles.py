@@ -71,7 +71,9 @@ def test_the_merge_equals_the_plain_one(seed, across_classes):
     found = {view: [Found(x, y, "", z, 0) for x, y, z in own] for view, own in views.items()}
     merged = merging.merge(sightings, PHOTO, across_classes)
     plain = plain_merge.merge(found, PHOTO, across_classes)
-    assert [x.box_xyxy for x in merged] == [list(x.box) for x in sorted(plain, key=lambda x: -x.score)]
+    assert [x.box_xyxy for x in merged] == [
+        list(x.box) for x in sorted(plain, key=lambda x: -x.score)
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,9 @@ def test_a_gpu_build_obeys_the_native_rules(tmp_path, old, new):
     assert run(["build", "--config", str(config_file), "--device=gpu", f"--out={root}"]) == 0
     native_rules.check(root)
     for name in ("closeup_part_plate", "closeup_network_code"):
-        assert cuda_kernels.host_steps(onnx.load(root / name / "1/model.onnx")) <= KNOWN
+        # The mean is the scripted network's own.
+        on_the_host = cuda_kernels.host_steps(onnx.load(root / name / "1/model.onnx"))
+        assert on_the_host <= {"NonMaxSuppression", "ReduceMean"}
     aligning = root / "closeup_crop_pixels/1/dali.py"
     subprocess.check_call([sys.executable, "-c", native_rules.SERIALISE, aligning])
     assert b"WarpPerspective" in aligning.with_suffix(".py.graph").read_bytes()
@@ -60,7 +62,7 @@ def test_a_gpu_build_obeys_the_native_rules(tmp_path, old, new):
         ('"colour.onnx"', '"colour.onnx"\noutput = "text"', r"needs \[steps, characters\]"),
         ('"text"\nlabels = ["R", "G", "B"]', '"text"', r"doesn't list its characters"),
         ('"text"\nlabels = ["R", ', '"text"\nlabels = [', r"4 characters .* gives 2"),
-        ('model = "paint.onnx"', 'model = "none"', "can't go with model = \"none\""),
+        ('model = "paint.onnx"', 'model = "none"', 'can\'t go with model = "none"'),
     ],
     ids=lambda value: value[:20],
 )
@@ -72,5 +74,7 @@ def test_a_key_that_cannot_work_is_named(tmp_path, old, new, message):
 @pytest.mark.parametrize("content", ['"\r\n0\r\n#\r\n', '\ufeff"\n0\n#\n \n', '"\n0\n#'])
 def test_every_line_of_a_dictionary_is_a_character(tmp_path, content):
     (tmp_path / "keys.txt").write_bytes(content.encode())
-    config_file = changed(tmp_path, '"text"\nlabels = ["R", "G", "B"]', '"text"\nlabels = "keys.txt"')
+    config_file = changed(
+        tmp_path, '"text"\nlabels = ["R", "G", "B"]', '"text"\nlabels = "keys.txt"'
+    )
     assert cascades.plan_of(config_file).classifiers["code"].labels == ["", '"', "0", "#", " "]

@@ -75,7 +75,7 @@ def test_a_classifier_cannot_wait_for_a_class_that_is_never_reported(tmp_path):
 
 def test_every_key_is_documented():
     page = (Path(__file__).parents[3] / "docs/configuration.md").read_text()
-    for table in (config.DetectorConfig, config.ClassifierConfig):
+    for table in (config.DetectorConfig, config.PartConfig, config.ClassifierConfig):
         assert [key for key in table.model_fields if f"`{key}`" not in page] == []
 
 

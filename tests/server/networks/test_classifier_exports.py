@@ -37,7 +37,9 @@ def classify(path, keys, crop=ORANGE):
     tensor, outputs = stages.classify(cascades.build(config_file), "x", crop)
     plain = PlainClassifier(cascades.plan_of(config_file).classifiers["x"])
     np.testing.assert_allclose(plain.values(tensor), outputs, atol=1e-4)
-    assert np.abs(plain.crop(crop, (0, 0, *crop.shape[1::-1]), ()) - tensor.astype(float)).mean() < 1
+    assert (
+        np.abs(plain.crop(crop, (0, 0, *crop.shape[1::-1]), ()) - tensor.astype(float)).mean() < 1
+    )
     return tensor, outputs
 
 

@@ -29,6 +29,8 @@ def describe(table: str, export: Export, size_hw: Size, output_name: str | None)
         raise BuildError(
             f"{export.path} gives {list(network.output_dims)} for an image, "
             "but a classifier gives [classes]."
+            + f' If it reads text, set {table}.output = "text".'
+            * (len(network.output_dims) == 2)
         )
     return Source(
         weights=export.path,

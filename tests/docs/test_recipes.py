@@ -1,0 +1,77 @@
+"""The recipes in examples/, with trained networks."""
+
+import re
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from closeup_cli.main import run
+from closeup_server import config
+from support import cascades, mosaics, photos
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def recipe(models, tmp_path):
+    @contextmanager
+    def serve(name, checked_on):
+        """Afterwards, `closeup check` must pass on this photo."""
+        path = Path(shutil.copy(ROOT / "examples" / name / "closeup.toml", tmp_path))
+        for file in re.findall(r'model = "(.+\.onnx)"', path.read_text()):
+            (tmp_path / file).symlink_to(models(file))
+        with cascades.serve(cascades.build(path)) as served:
+            yield served
+            flags = ["--config", path, "--url", served.server.grpc_url, "--out", tmp_path]
+            assert run(list(map(str, ["check", checked_on, *flags]))) == 0
+
+    return serve
+
+
+def test_faces_are_found_and_turned_upright(recipe):
+    path = photos.REAL / "astronaut.png"
+    with recipe("faces", path) as served, Image.open(path) as photo:
+        (face,) = served.predict(path).objects
+        (tilted,) = served.predict(photo.rotate(25, Image.BICUBIC)).objects
+        (given,) = served.predict(path, boxes=[face.box]).objects
+        upright, turned = photo.crop(face.box), photo.rotate(25).crop(tilted.box)
+        unaligned = served.client.features([upright, turned])
+
+    assert face.box == pytest.approx((181, 54, 274, 178), abs=2)
+    landmarks = [(205, 97), (248, 103), (222, 127), (201, 141), (239, 146)]
+    np.testing.assert_allclose(np.array(face.points)[:, :2], landmarks, atol=2)
+    aligned = [each.features["identity"] for each in (face, tilted)]
+    assert 1 - np.corrcoef(aligned)[0, 1] < (1 - np.corrcoef(unaligned)[0, 1]) / 2
+    assert given.skipped == {"identity": "no_points"}
+
+
+def test_both_plates_are_read(recipe, data):
+    boxes = {"K73519": (78, 557, 234, 633), "T48206": (187, 703, 472, 843)}
+    files = {number: next(data.glob(f"plates/{number}.*")) for number in boxes}
+    with recipe("plates", files["K73519"]) as served:
+        for number, file in files.items():
+            (plate,) = served.predict(file).objects[0].parts["plate"]
+            (text,) = plate.classifications["number"]
+            assert (text.label, text.score > 0.95, plate.score > 0.8) == (number, True, True)
+            assert plate.box == pytest.approx(boxes[number], abs=4)
+
+
+def test_the_readme_shows_that_recipe(tmp_path):
+    (text,) = re.findall(
+        r"(?s)```toml\n([^`]*parts\.plate.*?)```", (ROOT / "README.md").read_text()
+    )
+    (tmp_path / "closeup.toml").write_text(text)
+    shown, tested = map(
+        config.load, [tmp_path / "closeup.toml", ROOT / "examples/plates/closeup.toml"]
+    )
+    assert (shown.parts, shown.classifiers) == (tested.parts, tested.classifiers)
+
+
+def test_tiles_find_small_people(recipe, data):
+    large = list(mosaics.of_coco(data / "coco"))
+    with recipe("small_objects", photos.REAL / "astronaut.png") as served:
+        assert mosaics.f1([served.predict(file) for file, *_ in large], large) >= 0.68
