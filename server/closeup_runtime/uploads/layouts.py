@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from PIL import Image, ImageFile, TiffImagePlugin
+from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|[RGBA]);16([BLN])")
@@ -62,12 +62,11 @@ def choose_lower_bytes(image: Image.Image) -> None:
 
 
 def _change(image: Any, changed: Callable[[str], str]) -> None:
-    image.tile = [
-        ImageFile._Tile(name, box, offset, (changed(x[0]), *x[1:]))
-        if isinstance(x, tuple)
-        else ImageFile._Tile(name, box, offset, changed(x))
-        for name, box, offset, x in image.tile
-    ]
+    for index, tile in enumerate(image.tile):
+        old = tile[3]
+        new = (changed(old[0]), *old[1:]) if isinstance(old, tuple) else changed(old)
+        # The SDK also runs on Pillow 10, whose tiles are plain tuples.
+        image.tile[index] = (*tile[:3], new) if type(tile) is tuple else tile._replace(args=new)
 
 
 def _tiles(image: Image.Image) -> list[Any]:
