@@ -15,6 +15,9 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"Can't read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    # UTF-16 without its mark passes for UTF-8.
+    if "\0" in text:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,19 +1,16 @@
-"""Class names: a known set, a list, or a file of text, JSON or YAML."""
+"""Class names: a known set, a list, or a file."""
 
-import json
-import re
 from pathlib import Path
 
-import yaml
-
-from closeup_runtime.contract.errors import suggestion
+from closeup_runtime.contract.errors import quoted, suggestion
 from closeup_runtime.contract.values import folded
 from closeup_server.errors import ConfigError
 from closeup_server.files import folders
-from closeup_server.files.text import read_text
 from closeup_server.networks import coco
 from closeup_server.networks.downloads import Download, fetch
 from closeup_server.networks.hugging_face import HubFile
+from closeup_server.networks.label_files.documents import from_data as from_data
+from closeup_server.networks.label_files.reading import read as read
 
 # timm's own files don't name the classes.
 _IMAGENET = Download(
@@ -21,7 +18,6 @@ _IMAGENET = Download(
     HubFile("microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19", "config.json"),
     "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e",
 )
-_QUOTED = re.compile(r"""(["'])((?:(?!\1).)+)\1""")
 
 
 def resolve(setting: str | list[str], folder: Path) -> list[str]:
@@ -32,43 +28,6 @@ def resolve(setting: str | list[str], folder: Path) -> list[str]:
     if setting.lower() in ("coco", "imagenet") and not path.is_file():
         return list(coco.LABELS) if setting.lower() == "coco" else imagenet()
     return read(path)
-
-
-def read(path: Path) -> list[str]:
-    text = read_text(path)
-    try:
-        if path.suffix.lower() == ".json":
-            return from_data(json.loads(text))
-        if path.suffix.lower() in (".yaml", ".yml"):
-            # This loader keeps every value as text, so that the classes `no` and `007` survive.
-            return from_data(yaml.load(text, yaml.BaseLoader))
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise ConfigError(f"Can't read labels from {path}: {error}") from error
-    lines = filter(None, map(str.strip, text.split("\n")))
-    return [quoted[2] if (quoted := _QUOTED.fullmatch(line)) else line for line in lines]
-
-
-def from_data(data: object) -> list[str]:
-    """From a list, or a mapping between ids and names, alone or under `names` or `id2label`."""
-    if isinstance(data, dict):
-        nested = (data.get(key) for key in ("names", "id2label"))
-        data = next((each for each in nested if isinstance(each, list | dict)), data)
-    if isinstance(data, dict):
-        if not all(str(key).isdecimal() for key in data) or _are_ids(list(data.values())):
-            data = {str(class_id): name for name, class_id in data.items()}
-        by_id = {str(class_id): name for class_id, name in data.items()}
-        data = [by_id.get(str(class_id)) for class_id in range(len(by_id))]
-    if not (data and isinstance(data, list) and all(isinstance(x, str | int) for x in data)):
-        raise ValueError(
-            "it must hold a list of names, or a name for each id from 0 on, "
-            "alone or under `names` or `id2label`."
-        )
-    return [str(name) for name in data]
-
-
-def _are_ids(values: list[object]) -> bool:
-    """As in torchvision's class_to_idx, whose names may be numbers too."""
-    return all(isinstance(x, int) for x in values) and set(values) == set(range(len(values)))
 
 
 def imagenet() -> list[str]:
@@ -92,4 +51,12 @@ def selection(names: list[str] | None, labels: list[str], key: str) -> list[int]
 
 def check_count(labels: list[str], classes: int, weights: Path, key: str) -> None:
     if classes != len(labels):
-        raise ConfigError(f"{weights} has {classes} classes, but {key} gives {len(labels)} labels.")
+        # A heading, a background class or many names on one line show at either end.
+        ends = (
+            f" The first is {quoted(labels[0])}, and the last {quoted(labels[-1])}."
+            if labels
+            else ""
+        )
+        raise ConfigError(
+            f"{weights} has {classes} classes, but {key} gives {len(labels)} labels.{ends}"
+        )
