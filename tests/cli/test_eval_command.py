@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from closeup_cli.eval import classification
 from closeup_cli.eval.confusion import Confusion
 from closeup_cli.main import run
 from support import cascades, photos
@@ -25,7 +24,7 @@ def evaluate(paint, paint_config, tmp_path, monkeypatch):
     Path("images/day/a.png").write_bytes(photos.painted((320, 160), red=red, blue=(0, 0, 32, 32)))
     Path("images/b.png").write_bytes(photos.painted((320, 160), red=red))
     flags = ["--config", str(paint_config), "--url", paint.server.grpc_url]
-    return lambda *arguments: run(["eval", *arguments, *flags])
+    return lambda *arguments: run(["eval", *flags, *arguments])
 
 
 def figures(name="detector"):
@@ -64,7 +63,47 @@ def test_yolo_boxes_and_polygons_give_the_same(evaluate, capsys):
 
     assert evaluate("images", "--yolo", "labels") == 1
     assert (figures()["photos"], figures()["classes"]) == (3, pytest.approx(EXPECTED))
-    assert "mAP         43.3" in capsys.readouterr().out
+    assert capsys.readouterr().out.splitlines()[5:9] == [
+        "3 photos, 4 boxes, 3 classes",
+        "Unlabelled: 1 of the 3 photos, taken to show no objects",
+        "Left out: 1 photo that can't be read",
+        "mAP         43.3",
+    ]
+
+
+def test_a_data_yaml_in_another_order_over_http(evaluate, paint):
+    Path("data.yaml").write_text("names: [blue, zebra, red, green]")
+    Path("labels/day/a.txt").write_text("2 .375 .375 .25 .25\n" * 2 + "0 .05 .0625 .1 .125")
+    Path("labels/b.txt").write_text("2 .375 .375 .25 .25\n3 .1 .1 .1 .1\n1 .5 .5 .1 .1")
+    assert evaluate("images", "--yolo", "labels", "--url", paint.server.http_url) == 0
+    assert (figures()["boxes"], figures()["classes"]) == (4, pytest.approx(EXPECTED))
+    assert figures()["left_out"] == [
+        {"count": 1, "of": "box", "reason": "of a class that the detector lacks"},
+        {"count": 1, "of": "box", "reason": "listed a second time"},
+    ]
+
+
+def test_a_photo_that_was_labelled_on_its_side_is_left_out(evaluate, caplog):
+    images = [{"id": 0, "file_name": "b.png"}, {"id": 1, "file_name": "/upload/a.png"}]
+    images[1] |= {"width": 160, "height": 320}
+    boxes = [{"image_id": n, "category_id": 0, "bbox": [80, 40, 80 - 50 * n, 40]} for n in (0, 1)]
+    coco = {"images": images, "annotations": boxes, "categories": [{"id": 0, "name": "red"}]}
+    Path("truth.json").write_text(json.dumps(coco))
+    assert evaluate("images", "--coco", "truth.json") == 1
+    assert (figures()["photos"], figures()["mAP"]) == (1, pytest.approx(100))
+    assert "a.png: it is 320x160 upright, but was labelled as 160x320" in caplog.text
+
+
+def test_a_server_with_other_labels_is_refused(evaluate, tmp_path, caplog):
+    config_file = cascades.write_config(tmp_path)
+    config_file.write_text(config_file.read_text().replace('"red", "green"', '"green", "red"'))
+    Path("levels.txt").write_text("\n".join(f"level {255 - n}" for n in range(256)))
+    Path("labels/b.txt").write_text("0 .5 .5 .1 .1")
+    Path("images/day").rename("images/level 7")
+    assert evaluate("images", "--yolo", "labels", "--config", "closeup.toml") == 1
+    assert evaluate("images", "--classifier", "red", "--config", "closeup.toml") == 1
+    assert "The detector at --url has other labels" in caplog.text
+    assert "no classifier red with these labels" in caplog.text
 
 
 @pytest.mark.parametrize("line", ["4 .5 .5 .1 .1", "0 120 60 80 40", "0 .5 .5 .1", "red 0 0 1 1"])
@@ -130,19 +169,20 @@ def test_min_score_counts_in_top_1_to_the_last_digit_and_not_in_top_5(
     assert "Leaving out crops/0/cut.jpg: image_invalid" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["n01443537", "goldfish", "Carassius_auratus", "1"])
-def test_a_folder_may_be_named_by_any_part_of_a_label(tmp_path, name):
-    (tmp_path / name).mkdir()
-    (tmp_path / name / "a.jpg").touch()
-    labels = ["n01440764 tench, Tinca tinca", "n01443537 goldfish, Carassius auratus"]
-    assert list(classification.true_classes(tmp_path, labels).values()) == [1]
+@pytest.mark.parametrize(("min_score", "crops", "left_out"), [(0.6, 2, 0), (0, 1, 1)])
+def test_the_folder_for_no_answer(evaluate, paint, tmp_path, min_score, crops, left_out):
+    cascades.write_config(tmp_path, classifier_keys=f"min_score = {min_score}")
+    for folder, level in (("level 0", 0), ("(none)", 128)):
+        Path("crops", folder).mkdir(parents=True)
+        Image.new("RGB", (20, 30), (0, level, 0)).save(f"crops/{folder}/a.png")
+    flags = ["--config", "closeup.toml", "--url", paint.server.http_url]
+    assert evaluate("crops", "--classifier", "green", *flags) == 0
+    report = figures("classifier_green")
+    assert (report["crops"], report["top-1"], report["top-5"]) == (crops, 100, 100)
+    assert len(report["left_out"]) == left_out
 
 
-def test_with_one_label_other_folders_must_get_no_answer(tmp_path):
-    for name in ("0", "helmet"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "a.jpg").touch()
-    assert list(classification.true_classes(tmp_path, ["Helmet"]).values()) == [None, 0]
+def test_crops_that_must_get_no_answer_have_a_row():
     confusion = Confusion.of(Counter({(0, 0): 2, (None, None): 3, (None, 0): 1}), ["Helmet"])
     assert (confusion.rows, confusion.counts.tolist()) == (
         ["Helmet", "(no answer)"],

@@ -4,20 +4,28 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from closeup_cli import flags
-from closeup_cli.verb import Verb
+from closeup_cli.verb import UsageError, Verb
 
 
 def _add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("photos", type=Path, metavar="FOLDER", help="the labelled photos")
     truth = parser.add_mutually_exclusive_group(required=True)
     truth.add_argument("--coco", type=Path, metavar="FILE", help="their boxes, as COCO's JSON")
-    truth.add_argument("--yolo", type=Path, metavar="DIR", help="their boxes, as YOLO text files")
+    truth.add_argument(
+        "--yolo", type=Path, metavar="DIR", help="their boxes, as YOLO text files; or a data.yaml"
+    )
     truth.add_argument(
         "--classifier",
         nargs="?",
         const="",
         metavar="NAME",
         help="FOLDER holds a folder of crops for each class of this classifier, or of the only one",
+    )
+    parser.add_argument(
+        "--yolo-names",
+        type=Path,
+        metavar="FILE",
+        help="the names of --yolo's classes, if no data.yaml or classes.txt lies near its files",
     )
     flags.add_url(parser)
     flags.add_out(parser, "closeup-eval", "the figures and the confusion matrix")
@@ -27,6 +35,8 @@ def _add_flags(parser: ArgumentParser) -> None:
 def _run(args: Namespace) -> int:
     from closeup_server import extras
 
+    if args.yolo_names and not args.yolo:
+        raise UsageError("--yolo-names goes with --yolo")
     extras.require_server()
     try:
         from closeup_cli.eval import command

@@ -1,7 +1,7 @@
 """A classifier's accuracy on crops that lie in a folder for each class."""
 
 import json
-import re
+import logging
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,10 +12,11 @@ from closeup import Client, CloseupError, InvalidRequestError
 from closeup._text import align
 from closeup_cli import sending
 from closeup_cli.eval.confusion import Confusion
+from closeup_cli.eval.coverage import LeftOut, counted
+from closeup_cli.eval.truth import crop_folders
 from closeup_runtime.contract.errors import suggestion
-from closeup_runtime.contract.values import folded
-from closeup_server.files.photo_files import sort_out
 from closeup_server.plan.cascade_plan import Plan
+from closeup_server.plan.classifier_plan import ClassifierPlan
 
 # Enough to fill the server's batches.
 _IN_FLIGHT = 8
@@ -23,97 +24,91 @@ _IN_FLIGHT = 8
 _ROUNDING = 1e-4
 
 
+log = logging.getLogger(__name__)
+
+
+class Crops(NamedTuple):
+    classes: dict[Path, int | None]  # None if the crop must get no answer.
+    left_out: LeftOut
+
+
 class _Ranking(NamedTuple):
     best_five: list[int]  # Whatever their scores.
-    answer: int | None  # None if the best is below `min_score`.
+    answer: int | None  # None if the best is below `min_score`, or for "none of these".
 
 
-def choose(plan: Plan, name: str) -> tuple[str, list[str]]:
-    """The classifier and its labels. An empty name stands for the only one."""
-    labelled = {x: each.labels for x, each in plan.classifiers.items() if each.labels is not None}
-    if not name and len(labelled) == 1:
-        (name,) = labelled
-    if name not in labelled:
-        raise CloseupError(
-            f"--classifier must name one that has labels; {suggestion(name, labelled)}"
-        )
-    return name, labelled[name]
+def choose(plan: Plan, name: str) -> str:
+    """An empty name stands for the only classifier that gives classes."""
+    others = {x: each.head for x, each in plan.classifiers.items() if each.head != "classes"}
+    names = [each for each in plan.classifiers if each not in others]
+    if not name and len(names or others) == 1:
+        (name,) = names or others
+    if name in others:
+        raise CloseupError(f"{name} gives {others[name]}, and --classifier measures only classes.")
+    if name not in names:
+        raise CloseupError(f"--classifier must name one that has labels; {suggestion(name, names)}")
+    return name
 
 
-def true_classes(root: Path, labels: list[str]) -> dict[Path, int | None]:
-    folders = (each for each in sorted(root.iterdir()) if each.is_dir() and each.name[0] != ".")
-    classes = {
-        photo: class_id
-        for folder in folders
-        if (photos := sort_out(folder)[0])
-        for class_id in [_class_of(folder, labels)]
-        for photo in photos
-    }
-    if not set(classes.values()) - {None}:
-        raise CloseupError(
-            f"{root} must hold a folder of crops for each class, named as its label."
-        )
-    return classes
+def read_truth(classifier: ClassifierPlan, root: Path) -> Crops:
+    left_out = LeftOut()
+    classes = crop_folders.read(root, classifier.labels or [], left_out)
+    if classifier.min_score == 0 and not getattr(classifier, "examples", None):
+        # So `--crops` put them there because this classifier doesn't see such objects.
+        unseen = {x for x in classes if x.is_relative_to(root / crop_folders.NONE)}
+        unseen = {x for x in unseen if classes[x] is None}
+        left_out.add(len(unseen), "crop", "in (none), since this classifier always answers")
+        classes = {crop: each for crop, each in classes.items() if crop not in unseen}
+    return Crops(classes, left_out)
 
 
-def _class_of(folder: Path, labels: list[str]) -> int | None:
-    """For a classifier of one label, any other folder holds crops that must get no answer."""
+def evaluate(plan: Plan, client: Client, name: str, truth: Crops, out: Path) -> int:
+    """Returns the exit status, which is 1 if a crop can't be read."""
+    labels, (classes, left_out) = plan.classifiers[name].labels or [], truth
+    answers = _classify(client, name, plan.classifiers[name], list(classes))
+    left_out.add(len(classes) - len(answers), "crop", "that can't be read")
 
-    def simple(name: str) -> str:
-        return re.sub(r"[_/]", " ", folded(name))
-
-    def parts(label: str) -> list[str]:
-        """Of "n01443537 goldfish, Carassius auratus", its WordNet id and each synonym."""
-        return [simple(each) for each in re.split(r",|(?<=^n\d{8}) ", label)]
-
-    name = simple(folder.name)
-    for matches in (
-        [n for n, label in enumerate(labels) if label == folder.name],
-        [n for n, label in enumerate(labels) if simple(label) == name],
-        [n for n, label in enumerate(labels) if name in parts(label)],
-        [int(name)] if name.isdecimal() and int(name) < len(labels) != 1 else [],
-    ):
-        if len(matches) > 1:
-            raise CloseupError(
-                f"{folder} could be any of the classes {matches}. Name it by its id."
-            )
-        if matches:
-            return matches[0]
-    if len(labels) == 1:
-        return None
-    raise CloseupError(f"{folder} is not named as a class; {suggestion(folder.name, labels)}")
-
-
-def evaluate(plan: Plan, url: str, name: str, truth: dict[Path, int | None], out: Path) -> int:
-    """Returns the exit status, which is 1 if a crop was left out."""
-    _, labels = choose(plan, name)
-    with sending.patient(Client(url, model=plan.name)) as client:
-        ask = partial(_ranking, client, name, plan.classifiers[name].min_score)
-        pool = ThreadPoolExecutor(_IN_FLIGHT)
-        try:
-            answers = dict(sending.accepted(sending.with_progress([*truth], pool.map(ask, truth))))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-    if not answers:
-        raise CloseupError("None of these photos can be read.")
-
-    pairs = Counter((truth[path], each.answer) for path, each in answers.items())
+    pairs = Counter((classes[path], each.answer) for path, each in answers.items())
     confusion = Confusion.of(pairs, labels)
     right = sum(count for (true, given), count in pairs.items() if true == given)
-    among_five = sum(truth[path] in each.best_five for path, each in answers.items())
+    among_five = sum(classes[path] in (*x.best_five, x.answer) for path, x in answers.items())
     figures = {"top-1": 100 * right / len(answers), "top-5": 100 * among_five / len(answers)}
 
     out.mkdir(parents=True, exist_ok=True)
     report = {"format": 1, "classifier": name, "crops": len(answers), **figures}
-    text = json.dumps({**report, "confusion": confusion.to_json()}, indent=2)
-    (out / f"classifier_{name}.json").write_text(text + "\n")
+    details = {"left_out": left_out.to_json(), "confusion": confusion.to_json()}
+    (out / f"classifier_{name}.json").write_text(json.dumps(report | details, indent=2) + "\n")
     confusion.write_csv(out / f"confusion_{name}.csv")
     confusion.plot(out / f"confusion_{name}.png")
 
+    print(*align(confusion.table()), "", sep="\n")
+    present = len({true for true, _ in pairs} - {None})
+    print(f"{counted(len(answers), 'crop')}, {present} of {counted(len(labels), 'class')}")
     summary = [[key, f"{value:.1f}%"] for key, value in figures.items()]
-    shown = summary if len(labels) > 5 else summary[:1]
-    print(*align(confusion.table()), "", f"{len(answers)} crops", *align(shown), sep="\n")
-    return int(len(answers) < len(truth))
+    print(*left_out.lines(), *align(summary if len(labels) > 5 else summary[:1]), sep="\n")
+    return int(len(answers) < len(classes))
+
+
+def _classify(
+    client: Client, name: str, classifier: ClassifierPlan, crops: list[Path]
+) -> dict[Path, _Ranking]:
+    served = client.describe().classifiers.get(name)
+    if served is None or served.labels != classifier.labels:
+        raise CloseupError(
+            f"The server at --url has no classifier {name} with these labels. "
+            "Pass its own --config."
+        )
+    if served.aligns:
+        log.warning("%s aligns what it sees, but gets these crops as they are.", name)
+    ask = partial(_ranking, client, name, classifier.min_score)
+    pool = ThreadPoolExecutor(_IN_FLIGHT)
+    try:
+        answers = dict(sending.accepted(sending.with_progress(crops, pool.map(ask, crops))))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if not answers:
+        raise CloseupError("None of these photos can be read.")
+    return answers
 
 
 def _ranking(client: Client, name: str, min_score: float, crop: Path) -> _Ranking | CloseupError:

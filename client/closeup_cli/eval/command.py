@@ -4,34 +4,35 @@ import logging
 from argparse import Namespace
 from functools import partial
 
-from closeup import CloseupError
+from closeup import Client, CloseupError
+from closeup._address import Address
 from closeup_cli import server
-from closeup_cli.eval import classification, detection, truth
+from closeup_cli.eval import classification, detection
 from closeup_server import local
 
 log = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> int:
-    photos, url = args.photos, server.plain_grpc(args.url)
-    if not photos.is_dir():
-        raise CloseupError(f"There is no folder {photos}.")
+    if not args.photos.is_dir():
+        raise CloseupError(f"There is no folder {args.photos}.")
+    _check_url(args.url)
     plan = local.local_plan(args.config)
-    if args.coco:
-        measure = partial(
-            detection.evaluate,
-            truth=truth.from_coco(args.coco, photos, plan.detector_for("eval").labels),
-        )
-    elif args.yolo:
-        measure = partial(
-            detection.evaluate,
-            truth=truth.from_yolo(args.yolo, photos, plan.detector_for("eval").labels),
-        )
+    if args.classifier is None:
+        measure = partial(detection.evaluate, truth=detection.read_truth(plan, args))
     else:
-        name, labels = classification.choose(plan, args.classifier or "")
-        classes = classification.true_classes(photos, labels)
-        measure = partial(classification.evaluate, name=name, truth=classes)
-    with server.serving(plan, url) as address:
-        status = measure(plan, address, out=args.out)
+        name = classification.choose(plan, args.classifier)
+        crops = classification.read_truth(plan.classifiers[name], args.photos)
+        measure = partial(classification.evaluate, name=name, truth=crops)
+    with server.serving(plan, args.url) as url, Client(url, model=plan.name) as client:
+        status = measure(plan, client, out=args.out)
     log.info("The figures are in %s", args.out)
     return status
+
+
+def _check_url(url: str | None) -> None:
+    try:
+        if url is not None:
+            Address.parse(url)
+    except ValueError as error:
+        raise CloseupError(f"--url: {error}") from error

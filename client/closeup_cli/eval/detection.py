@@ -3,9 +3,9 @@
 import io
 import json
 import logging
-import operator
+from argparse import Namespace
+from collections import Counter
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,68 +15,122 @@ from pycocotools.cocoeval import COCOeval
 from closeup import Client, CloseupError, Result
 from closeup._text import align
 from closeup_cli import sending
-from closeup_cli.eval.truth import Box, Truth
+from closeup_cli.eval.coverage import counted
+from closeup_cli.eval.truth import classes, coco, yolo
+from closeup_cli.eval.truth.boxes import Box, Truth
 from closeup_runtime.settings import LOWEST_SCORE
 from closeup_runtime.tensors import Array
 from closeup_server.networks.exports import adapt
 from closeup_server.plan.cascade_plan import Plan
+from closeup_server.plan.detector_plan import DetectorPlan
 
 _SUMMARY = ("mAP", "AP50", "AP75", "mAP small", "mAP medium", "mAP large")
+# COCO's measure counts this many boxes of each class in a photo.
+_BOXES_COUNTED = 100
 
 log = logging.getLogger(__name__)
 
 
-def evaluate(plan: Plan, url: str, truth: Truth, out: Path) -> int:
-    """Returns the exit status, which is 1 if a photo was left out."""
-    source = plan.detector_for("eval").source
+def read_truth(plan: Plan, args: Namespace) -> Truth:
+    labels = _detector(plan).labels
+    if args.coco:
+        truth = coco.read(args.coco, args.photos)
+    else:
+        truth = yolo.read(args.yolo, args.yolo_names, args.photos, labels)
+    served = {labels[each] for each in _detector(plan).class_ids or range(len(labels))}
+    return classes.matched(truth, labels, served)
+
+
+def evaluate(plan: Plan, client: Client, truth: Truth, out: Path) -> int:
+    """Returns the exit status, which is 1 if a photo can't be read or doesn't fit its labels."""
+    results = _detect(plan, client, truth)
+    labelled = _fitted(truth, results)
+    counts = Counter(box.label for each in labelled.values() for box in each if not box.is_crowd)
+    names = [name for name in dict.fromkeys(_detector(plan).labels) if name in counts]
+    if not names:
+        raise CloseupError(classes.NO_BOXES)
+
+    figures = _measure(labelled, results, names)
+    unlabelled = len(truth.unlabelled & labelled.keys())
+    report = {
+        "format": 1,
+        "build": next(iter(results.values())).build,
+        "photos": len(labelled),
+        "unlabelled_photos": unlabelled,
+        "boxes": counts.total(),
+        **figures,
+        "left_out": truth.left_out.to_json(),
+    }
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "detector.json").write_text(json.dumps(report, indent=2) + "\n")
+
+    rows = [[name, f"{ap:.1f}", str(counts[name])] for name, ap in figures["classes"].items()]
+    print(*align([["class", "AP", "boxes"], *rows]), "", sep="\n")
+    sizes = {"photo": len(labelled), "box": counts.total(), "class": len(names)}
+    print(", ".join(counted(count, noun) for noun, count in sizes.items()))
+    if unlabelled:
+        print(f"Unlabelled: {unlabelled} of the {len(labelled)} photos, taken to show no objects")
+    summary = [[key, f"{figures[key]:.1f}"] for key in _SUMMARY if figures[key] is not None]
+    print(*truth.left_out.lines(), *align(summary), sep="\n")
+    return int(len(labelled) < len(truth.boxes))
+
+
+def _detector(plan: Plan) -> DetectorPlan:
+    return plan.detector_for("Measuring boxes")
+
+
+def _detect(plan: Plan, client: Client, truth: Truth) -> dict[Path, Result]:
+    source = _detector(plan).source
+    if client.describe().labels != _detector(plan).labels:
+        raise CloseupError("The detector at --url has other labels. Pass its own --config.")
     if not source.family.needs_nms and adapt.has_nms(source.load()):
         log.warning(
             "%s drops the boxes below the score that it was exported with, which lowers its mAP.",
             source.weights,
         )
-    with Client(url, model=plan.name) as client:
-        # mAP is the area under the whole curve, so it needs the weak boxes too.
-        sent = sending.send(client, list(truth.boxes), min_score=LOWEST_SCORE, classifiers=[])
-        results = dict(sending.accepted(sent))
+    if plan.limits.objects < _BOXES_COUNTED:
+        log.warning("limits.objects is below %d, which may lower the mAP.", _BOXES_COUNTED)
+    # mAP is the area under the whole curve, so it needs the weak boxes too.
+    sent = sending.send(client, list(truth.boxes), min_score=LOWEST_SCORE, classifiers=[])
+    results = dict(sending.accepted(sent))
     if not results:
         raise CloseupError("None of these photos can be read.")
-
-    labels = plan.detector_for("eval").labels
-    served = {labels[each] for each in plan.detector_for("eval").class_ids or range(len(labels))}
-    labelled = {box.label for path in results for box in truth.boxes[path] if not box.is_crowd}
-    names = [name for name in dict.fromkeys(labels) if name in served & labelled]
-    if not names:
-        raise CloseupError(
-            "These photos have no labelled box of a class that the detector reports."
-        )
-
-    figures = _measure(truth, results, names)
-    report = {"format": 1, "build": next(iter(results.values())).build, "photos": len(results)}
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "detector.json").write_text(json.dumps({**report, **figures}, indent=2) + "\n")
-
-    rows = [[name, f"{value:.1f}"] for name, value in figures["classes"].items()]
-    summary = [[key, f"{figures[key]:.1f}"] for key in _SUMMARY if figures[key] is not None]
-    print(*align([["class", "AP"], *rows]), "", f"{len(results)} photos", *align(summary), sep="\n")
-    return int(len(results) < len(truth.boxes))
+    truth.left_out.add(len(truth.boxes) - len(results), "photo", "that can't be read")
+    return results
 
 
-def _measure(truth: Truth, results: dict[Path, Result], names: list[str]) -> dict[str, Any]:
+def _fitted(truth: Truth, results: dict[Path, Result]) -> dict[Path, list[Box]]:
+    """Each photo's boxes in its own pixels."""
+    labelled = {}
+    for photo, result in results.items():
+        try:
+            boxes = truth.in_pixels(photo, result.width, result.height)
+        except ValueError as error:
+            sending.leave_out(photo, error)
+            truth.left_out.add(1, "photo", "whose labels are for another size")
+            continue
+        labelled[photo] = list(dict.fromkeys(boxes))
+        truth.left_out.add(len(boxes) - len(labelled[photo]), "box", "listed a second time")
+    if not labelled:
+        raise CloseupError("None of these photos has the size that its labels are for.")
+    return labelled
+
+
+def _measure(
+    truth: dict[Path, list[Box]], results: dict[Path, Result], names: list[str]
+) -> dict[str, Any]:
     ids = {name: number for number, name in enumerate(names)}
     labelled, found = [], []
-    for image_id, (path, result) in enumerate(results.items()):
-        across, down = truth.scale(path, result.width, result.height)
-        for box in truth.boxes[path]:
-            xywh = tuple(map(operator.mul, box.xywh, (across, down) * 2))
-            area = box.area and box.area * across * down
-            labelled.append(_record(image_id, ids, replace(box, xywh=xywh, area=area)))
-        for each in result.objects:
+    for image_id, (photo, boxes) in enumerate(truth.items()):
+        labelled += [_record(image_id, ids, box) for box in boxes]
+        # The whole photo that `if_empty` gives is no detection.
+        for each in (x for x in results[photo].objects if x.class_id >= 0):
             x1, y1, x2, y2 = each.box
             box = Box(each.label, (x1, y1, x2 - x1, y2 - y1))
             found.append({**_record(image_id, ids, box), "score": each.score})
 
     with redirect_stdout(io.StringIO()):
-        sets = (_coco(records, len(results), len(names)) for records in (labelled, found))
+        sets = (_coco(records, len(truth), len(names)) for records in (labelled, found))
         evaluation = COCOeval(*sets, iouType="bbox")
         evaluation.evaluate()
         evaluation.accumulate()
@@ -98,13 +152,13 @@ def _record(image_id: int, ids: dict[str, int], box: Box) -> dict[str, Any]:
     }
 
 
-def _coco(records: list[dict[str, Any]], photos: int, classes: int) -> Any:
-    coco = COCO()
-    coco.dataset = {
+def _coco(records: list[dict[str, Any]], photos: int, categories: int) -> Any:
+    indexed = COCO()
+    indexed.dataset = {
         "images": [{"id": each} for each in range(photos)],
-        "categories": [{"id": each} for each in range(classes)],
+        "categories": [{"id": each} for each in range(categories)],
         # From 1, because the evaluator takes an id of 0 for "not matched".
         "annotations": [{**each, "id": number} for number, each in enumerate(records, start=1)],
     }
-    coco.createIndex()
-    return coco
+    indexed.createIndex()
+    return indexed

@@ -1,0 +1,1 @@
+"""Reads what the labelled photos truly show."""
