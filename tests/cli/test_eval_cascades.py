@@ -52,8 +52,6 @@ def test_parts_and_the_whole_photo(configure):
         {DETECTOR}
         [classifiers.level]
         {LEVELS}
-        [classifiers.of_spot]
-        {LEVELS}
         part = "spot"
     """)
     with cascades.serve(cascades.build(file)) as served:
@@ -64,10 +62,10 @@ def test_parts_and_the_whole_photo(configure):
         assert (
             run(["predict", "images/a.png", "--crops", "crops", "--crops-by", "level", *url]) == 0
         )
-        assert run(["eval", "crops", "--classifier", "of_spot", *flags]) == 0
+        assert run(["eval", "crops", "--classifier", *flags]) == 0
     assert figures("detector")["classes"] == pytest.approx({"red": 100})
     assert list(Path("crops").glob("*%2F255/*.jpg"))
-    report = figures("classifier_of_spot")
+    report = figures("classifier_level")
     assert (report["crops"], report["top-5"]) == (1, 100)
 
 

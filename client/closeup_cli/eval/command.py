@@ -6,7 +6,7 @@ from functools import partial
 
 from closeup import Client, CloseupError
 from closeup._address import Address
-from closeup_cli import server
+from closeup_cli import sending, server
 from closeup_cli.eval import classification, detection
 from closeup_server import local
 
@@ -25,7 +25,7 @@ def run(args: Namespace) -> int:
         crops = classification.read_truth(plan.classifiers[name], args.photos)
         measure = partial(classification.evaluate, name=name, truth=crops)
     with server.serving(plan, args.url) as url, Client(url, model=plan.name) as client:
-        status = measure(plan, client, out=args.out)
+        status = measure(plan, sending.patient(client), out=args.out)
     log.info("The figures are in %s", args.out)
     return status
 

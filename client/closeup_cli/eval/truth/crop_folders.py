@@ -8,14 +8,14 @@ from closeup_cli.eval.coverage import LeftOut
 from closeup_cli.eval.truth.classes import simple
 from closeup_runtime.contract.errors import suggestion
 from closeup_server.files.label_folders import folder_name, label_of
-from closeup_server.files.photo_files import has_image_suffix, sort_out
+from closeup_server.files.photo_files import has_image_suffix, is_hidden, sort_out
 
 NONE = folder_name("")
 
 
 def read(root: Path, labels: list[str], left_out: LeftOut) -> dict[Path, int | None]:
     """Each crop's class id. None is for one that must get no answer."""
-    visible = [each for each in sorted(root.iterdir()) if each.name[0] != "."]
+    visible = [each for each in sorted(root.iterdir()) if not is_hidden(each.name)]
     loose = sum(has_image_suffix(each) and each.is_file() for each in visible)
     left_out.add(loose, "crop", "in no class's folder")
     crops = {x.name: photos for x in visible if x.is_dir() and (photos := sort_out(x)[0])}
