@@ -121,6 +121,7 @@ def test_skipped_ids_keep_their_places_and_are_reported(read, caplog):
         ("csv", "id,name\n0,a\nl,b\n2,c", "line 3 has no whole number"),
         ("csv", "id,name\n0,a\n1,\n2,c", "line 3 has no name"),
         ("csv", "id,name\n7,a\n8,b", "line 2 starts at 7"),
+        ("csv", "id,name\n0,\n1,", "line 1 is a heading, but no line has an id and a name"),
         ("csv", "O,a\n1,b\n2,c", "line 1 has no id"),
         ("pbtxt", "item { id: 1 name: 'a' }\nitem { id: 2 name: b }", "at line 2"),
         ("pbtxt", "item { name: 'a' }", "item 1 has no id"),

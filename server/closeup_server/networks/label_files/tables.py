@@ -56,6 +56,8 @@ def _with_ids(rows: Rows, is_sheet: bool) -> dict[int, str] | None:
     filled = [n for n, cells in rows.items() if sum(map(bool, cells)) > 1]
     first = next((n for n in filled if any(map(_ID.fullmatch, rows[n]))), None)
     if first is None:
+        if filled and all(rows[filled[0]]) and is_heading(rows[filled[0]]):
+            raise ValueError(f"line {filled[0]} is a heading, but no line has an id and a name.")
         return None
     above = [n for n in rows if n < first]
     heading = rows[above[-1]] if above and is_heading(rows[above[-1]]) else None
