@@ -35,9 +35,9 @@ def test_a_gpu_build_obeys_the_native_rules(tmp_path, old, new):
     assert run(["build", "--config", str(config_file), "--device=gpu", f"--out={root}"]) == 0
     native_rules.check(root)
     for name in ("closeup_part_plate", "closeup_network_code"):
-        # The mean is the scripted network's own.
+        # The means are the generated networks' own.
         on_the_host = cuda_kernels.host_steps(onnx.load(root / name / "1/model.onnx"))
-        assert on_the_host <= {"NonMaxSuppression", "ReduceMean"}
+        assert on_the_host <= {"NonMaxSuppression", "ReduceMean", "AveragePool"}
     aligning = root / "closeup_crop_pixels/1/dali.py"
     subprocess.check_call([sys.executable, "-c", native_rules.SERIALISE, aligning])
     assert b"WarpPerspective" in aligning.with_suffix(".py.graph").read_bytes()
