@@ -1,0 +1,1 @@
+"""`client.track`. Only entry.py, records.py and names.py load without the [video] extra."""

@@ -1,0 +1,64 @@
+"""Any source of `client.track`, as frames with times."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from closeup._images import rgb_pixels
+from closeup._video import names
+from closeup._video.decoding import Video
+from closeup._video.frames import USUAL_FPS, Frame, Outage, Thinning
+from closeup._video.live import Live
+from closeup._video.records import VideoSource
+
+
+@dataclass(frozen=True)
+class Opened:
+    name: str
+    frames: Iterable[Frame | Outage]
+    is_live: bool = False
+    duration: float | None = None
+
+
+def opened(
+    source: VideoSource, fps: float | None, rgb: bool, is_stopped: Callable[[], bool]
+) -> Opened:
+    if not isinstance(source, str | os.PathLike | int):
+        frames = _of_images(source, fps, rgb)
+        return Opened("frames", itertools.takewhile(lambda _: not is_stopped(), frames))
+    text = str(source) if isinstance(source, int) else os.fspath(source)
+    video = Video(text)
+    if video.is_live:
+        return Opened(names.shown(text), Live(text, video, fps, is_stopped), is_live=True)
+    return Opened(names.shown(text), _of_a_file(video, fps, is_stopped), duration=video.duration)
+
+
+def _of_a_file(video: Video, fps: float | None, is_stopped: Callable[[], bool]) -> Iterator[Frame]:
+    thinning = Thinning(fps)
+    with closing(video):
+        for time, frame in video.frames():
+            if is_stopped():
+                return
+            if thinning.keeps(time):
+                yield Frame(time, video.pixels(frame))
+
+
+def _of_images(images: Iterable[Any], fps: float | None, rgb: bool) -> Iterator[Frame]:
+    thinning, latest = Thinning(fps), -math.inf
+    for number, item in enumerate(images):
+        time, image = item if isinstance(item, tuple) else (number / (fps or USUAL_FPS), item)
+        # cv2.VideoCapture.read() gives a pair too.
+        if isinstance(time, bool) or not latest < time < math.inf:
+            raise ValueError(f"frame {number}: times must be seconds that rise, and it has {time}")
+        latest = time
+        if thinning.keeps(time) or image is item:
+            # Swapping the channels of RGB makes BGR. It also copies, so a buffer may be reused.
+            is_array = isinstance(image, np.ndarray)
+            bgr = rgb_pixels(image, not rgb) if is_array else rgb_pixels(rgb_pixels(image))
+            yield Frame(float(time), bgr)

@@ -1,0 +1,95 @@
+"""What is known of one track: its label, best views, answers and crossings."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from closeup._description import Cascade
+from closeup._objects import DetectedObject
+from closeup._video.frames import Frame
+from closeup._video.lines import Line, Watch
+from closeup._video.records import Crossing, Track, TrackedObject
+from closeup._video.tracker import Trail
+from closeup._video.views import VOTERS, BestShots, Shot, quality_of
+from closeup._video.votes import vote
+
+# A track's best view is classified at this age, and a better one each time the age has doubled.
+_FIRST_ANSWER_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 30
+
+
+class Story:
+    def __init__(self, start: float, lines: Sequence[Line], cascade: Cascade) -> None:
+        self._start, self._cascade = start, cascade
+        self._due = start + _FIRST_ANSWER_SECONDS
+        self._labels: dict[tuple[int, str], float] = defaultdict(float)
+        self.class_id, self.label = -1, ""
+        self._best = BestShots()
+        self._stages: frozenset[str] = frozenset()
+        self._classified: list[tuple[Shot, DetectedObject]] = []  # Best first.
+        self._answers = _answers_of(None)
+        self._watches = [Watch(index, line) for index, line in enumerate(lines)]
+        self._crossings: list[Crossing] = []
+
+    def see(self, found: DetectedObject, frame: Frame) -> None:
+        quality = quality_of(found, frame)
+        self._labels[found.class_id, found.label] += quality
+        self.class_id, self.label = max(self._labels, key=self._labels.__getitem__)
+        self._best.offer(found, frame, quality)
+        self._crossings += filter(None, [x.see(frame.time, found.box) for x in self._watches])
+
+    def route(self, stages: frozenset[str]) -> None:
+        """With a new label, other classifiers may apply, and the answers so far are void."""
+        if stages != self._stages:
+            self._stages, self._classified, self._answers = stages, [], _answers_of(None)
+            self._due = min(self._due, self._start + _FIRST_ANSWER_SECONDS)
+            for shot in self._best.shots:
+                shot.is_classified = False
+
+    def to_classify(self, time: float, has_ended: bool) -> list[Shot]:
+        if not self._stages or not (has_ended or time >= self._due):
+            return []
+        self._due = time + min(time - self._start, _LONGEST_WAIT_SECONDS)
+        return [x for x in self._best.shots if not x.is_classified][: None if has_ended else 1]
+
+    def hear(self, shot: Shot, answer: DetectedObject) -> None:
+        shot.is_classified = True
+        ranked = sorted([*self._classified, (shot, answer)], key=lambda pair: -pair[0].quality)
+        self._classified = ranked[:VOTERS]
+        # The view that shows the parts leads, so that their boxes belong to the track's picture.
+        self._classified.sort(key=lambda pair: -sum(map(bool, pair[1].parts.values())))
+        ballots = [(answer, shot.quality) for shot, answer in self._classified]
+        self._answers = _answers_of(vote(ballots, self._cascade))
+
+    def in_view(self, trail: Trail) -> TrackedObject:
+        return TrackedObject(
+            track=trail.number,
+            label=self.label,
+            class_id=self.class_id,
+            box=trail.found.box,
+            score=trail.found.score,
+            points=trail.found.points,
+            crossings=tuple(self._crossings),
+            **self._answers,
+        )
+
+    def ended(self, trail: Trail, source: str) -> Track:
+        crossings = [*self._crossings, *filter(None, [each.end() for each in self._watches])]
+        best = self._classified[0][0] if self._classified else self._best.shots[0]
+        return Track(
+            source=source,
+            track=trail.number,
+            label=self.label,
+            class_id=self.class_id,
+            start=round(self._start, 3),
+            end=round(trail.seen, 3),
+            frames=trail.frames,
+            best=best.view(),
+            crossings=sorted(crossings, key=lambda each: each.time),
+            **self._answers,
+        )
+
+
+def _answers_of(found: DetectedObject | None) -> dict[str, Any]:
+    keys = ("classifications", "features", "skipped", "parts")
+    return {key: getattr(found, key) if found else {} for key in keys}

@@ -1,0 +1,73 @@
+"""Stories over long runs, with scripted detections and no server."""
+
+import gc
+import tracemalloc
+from concurrent.futures import Future
+from types import SimpleNamespace
+
+import numpy as np
+
+from closeup import Cascade, Classification, Classifier, DetectedObject
+from closeup._video.following import Following
+from closeup._video.frames import Frame
+from closeup._video.lines import Line
+
+PIXELS = np.zeros((240, 320, 3), np.uint8)
+LABELS = ["car", "truck"]
+KINDS = {x: Classifier(labels=[], classes=[x], top_k=1, min_score=0) for x in LABELS}
+
+
+def at(x, y, class_id=0):
+    box, label = (x, y, x + 40, y + 40), LABELS[class_id]
+    return DetectedObject(box=box, label=label, class_id=class_id, score=0.9, classifications={})
+
+
+def following(asked):
+    """Each label has a classifier of its own name."""
+
+    def classify(_shot, class_id):
+        asked.append(class_id)
+        answer, sent = at(0, 0), Future()
+        answer.classifications[LABELS[class_id]] = [Classification(label="", class_id=0, score=1)]
+        sent.set_result(answer)
+        return sent
+
+    asking = SimpleNamespace(
+        cascade=Cascade(name="", build="", labels=LABELS, classifiers=KINDS),
+        is_sure=lambda _: True,
+        stages_for=lambda label: frozenset([label]),
+        classify=classify,
+        answer_in=lambda answer, _shot: answer,
+    )
+    return Following("", asking, [Line(150, 0, 150, 240)])
+
+
+def test_the_label_is_a_vote_and_its_classifiers_answer():
+    run = following([])
+    seen = [run.step(Frame(n / 10, PIXELS), [at(50, 50, n >= 10 and n % 5 > 0)]) for n in range(40)]
+    assert [(x.label, *x.classifications) for (x,) in (seen[9], seen[-1])] == [
+        ("car", "car"),
+        ("truck", "truck"),
+    ]
+    (track,) = run.finish()
+    assert (track.label, *track.classifications) == ("truck", "truck")
+
+
+def test_an_hour_takes_no_more_memory_than_ten_minutes():
+    asked, ended, held = [], 0, []
+    run = following(asked)
+    tracemalloc.start()
+    try:
+        for second in range(3601):
+            # One car is parked, and another passes every 20 seconds.
+            passing = [at(25 * (second % 20), 150)] * (second % 20 < 11)
+            run.step(Frame(second, PIXELS), [at(50, 50), *passing])
+            ended += len(run.take_ended())
+            if second in (600, 3600):
+                gc.collect()
+                held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert ended == 180
+    assert len(asked) <= 4 * ended
+    assert held[1] < held[0] + 30_000

@@ -1,0 +1,156 @@
+"""Files, URLs and arrays as frames. No server is needed."""
+
+import functools
+import re
+import threading
+import traceback
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from closeup import CloseupError
+from closeup._video import names, sources
+from support import photos, videos
+
+NOISE = list(np.random.default_rng(0).integers(0, 256, (60, 48, 64, 3), np.uint8))
+
+
+def frames_of(source, fps=None, rgb=False):
+    return sources.opened(source, fps, rgb, lambda: False).frames
+
+
+def times_of(source, fps=None):
+    return [round(each.time, 3) for each in frames_of(source, fps)]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+def test_times_come_from_the_timestamps(tmp_path, suffix):
+    times = [2, 2.04, 2.5, 2.53, 5, 5.1]
+    path = videos.write(tmp_path / f"a:b %d.{suffix}", NOISE[:6], times)
+    assert times_of(path) == [0, 0.04, 0.5, 0.53, 3, 3.1]
+    assert times_of(path, fps=2) == [0, 0.5, 3]
+
+
+def test_times_rise_without_timestamps_and_across_a_join(tmp_path):
+    assert times_of(videos.write(tmp_path / "a.h264", NOISE[:4])) == [0, 0.1, 0.2, 0.3]
+    (tmp_path / "b.ts").write_bytes(2 * videos.write(tmp_path / "a.ts", NOISE[:32]).read_bytes())
+    assert times_of(tmp_path / "b.ts") == [number / 10 for number in range(64)]
+
+
+@pytest.mark.parametrize("hflip", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_phone_s_rotation_is_applied(tmp_path, turns, hflip):
+    stored = videos.scene(red=(0, 0, 80, 40), green=(240, 0, 320, 40))
+    turned = {"degrees": 90 * turns, "hflip": hflip}
+    first, _ = frames_of(videos.write(tmp_path / "a.mp4", [stored] * 2, turned=turned))
+    expected = np.rot90(stored, turns)[:, :: -1 if hflip else 1]
+    assert first.pixels.shape == expected.shape
+    assert np.array_equal(first.pixels > 200, expected > 200)
+
+
+def cut(file):
+    return file[: len(file) // 2]
+
+
+def overwritten(file):
+    return cut(file) + bytes(3000) + file[len(file) // 2 + 3000 :]
+
+
+@pytest.mark.parametrize("damage", [cut, overwritten])
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi", "flv"])
+def test_damage_is_an_error_with_its_time_after_the_good_frames(tmp_path, suffix, damage):
+    path = videos.write(tmp_path / f"a.{suffix}", NOISE, movflags="faststart")
+    assert len(times_of(path)) == len(NOISE)
+    path.write_bytes(damage(path.read_bytes()))
+    frames = []
+    with pytest.raises(CloseupError, match="video_damaged") as caught:
+        frames.extend(frames_of(path))
+    assert 20 < len(frames) < 40
+    assert f"past {frames[-1].time:.1f} s" in str(caught.value)
+
+
+def test_sound_that_outlasts_the_pictures_is_no_damage(tmp_path):
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        pictures = container.add_stream("mpeg4", 10, width=64, height=48)
+        sound = container.add_stream("pcm_s16le", 8000, layout="mono")
+        for pixels in NOISE[:5]:
+            container.mux(pictures.encode(av.VideoFrame.from_ndarray(pixels)))
+        samples = av.AudioFrame.from_ndarray(np.zeros((1, 24_000), np.int16), "s16", "mono")
+        samples.sample_rate, samples.pts = 8000, 0
+        container.mux([*sound.encode(samples), *pictures.encode(None)])
+    assert len(times_of(tmp_path / "a.mkv")) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jpg", photos.jpeg(), "is a photo"),
+        ("a.txt", b"Some words.\n" * 500, "holds no video"),
+        ("a.mp4", b"", "can't be opened"),
+    ],
+    ids=["photo", "text", "empty"],
+)
+def test_what_is_no_video_is_refused(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(CloseupError, match=f"video_unreadable: .*{name} {cause}"):
+        times_of(tmp_path / name)
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "ts", "m3u8"])
+def test_a_recording_at_a_url_is_a_file(tmp_path, suffix):
+    videos.write(tmp_path / f"a.{suffix}", NOISE[:9])
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}/a.{suffix}"
+            opened = sources.opened(url, None, False, lambda: False)
+            assert not opened.is_live
+            assert len(list(opened.frames)) == 9
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("rtsp://admin:s3cret@cam:554/1", "rtsp://***@cam:554/1"),
+        ("rtsp://admin:s3@c/r#e?t@cam/1", "rtsp://***@cam/1"),
+        ("rtsp:/admin:s3cret@cam/1", "rtsp:/***@cam/1"),
+        ("admin:s3cret@cam/1", "***@cam/1"),
+        ("http://cam/v.cgi?user=a&pwd=s3cret&size=2", "http://cam/v.cgi?user=a&pwd=***&size=2"),
+        ("rtsp://cam/user=a_password=s3cret_channel=1", "rtsp://cam/user=a_password=***"),
+        ("https://host/a.mp4?X-Amz-Signature=s3cret", "https://host/a.mp4?X-Amz-Signature=***"),
+        ("rtsp://cam/live?channel=1", "rtsp://cam/live?channel=1"),
+    ],
+)
+def test_a_password_is_not_shown(source, shown):
+    assert names.shown(source) == shown
+
+
+@pytest.mark.parametrize("scheme", ["rtsp", "http", "unknown"])
+def test_no_error_holds_the_password(closed_port, scheme):
+    url = f"{scheme}://user:s3cret@127.0.0.1:{closed_port}/1"
+    with pytest.raises(CloseupError, match=re.escape(f"{scheme}://***@127.0.0.1")) as caught:
+        frames_of(url)
+    assert caught.value.__context__ is None
+    assert "s3cret" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_images_become_bgr_copies():
+    bgr, rgb = NOISE[0], NOISE[0][..., ::-1]
+    frames = [*frames_of([bgr, Image.fromarray(rgb)]), *frames_of([rgb], rgb=True)]
+    for each in frames:
+        assert np.array_equal(each.pixels, bgr)
+        assert not np.shares_memory(each.pixels, bgr)
+
+
+def test_the_times_of_images():
+    assert times_of(NOISE[:3], fps=5) == [0, 0.2, 0.4]
+    assert times_of(zip([7, 7.05, 8], NOISE, strict=False), fps=5) == [7, 8]
+    for times in ([1, 1], [True, True], [float("nan")]):
+        with pytest.raises(ValueError, match="times must be seconds that rise"):
+            times_of(zip(times, NOISE, strict=False))
