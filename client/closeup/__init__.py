@@ -7,6 +7,7 @@ from closeup._errors import CloseupError, InvalidRequestError, ServerError, Unav
 from closeup._local import serve
 from closeup._objects import Classification, DetectedObject
 from closeup._results import Result
+from closeup._video.records import Crossing, Track, TrackedFrame, TrackedObject, View
 
 __all__ = [
     "AsyncClient",
@@ -15,11 +16,16 @@ __all__ = [
     "Classifier",
     "Client",
     "CloseupError",
+    "Crossing",
     "DetectedObject",
     "InvalidRequestError",
     "Part",
     "Result",
     "ServerError",
+    "Track",
+    "TrackedFrame",
+    "TrackedObject",
     "UnavailableError",
+    "View",
     "serve",
 ]

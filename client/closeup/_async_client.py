@@ -1,6 +1,7 @@
 """The client for asyncio. Its methods are `Client`'s, which describes them."""
 
 import asyncio
+import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from contextlib import aclosing
 from functools import partial
@@ -12,6 +13,8 @@ from closeup._errors import CloseupError
 from closeup._objects import Classification
 from closeup._results import Result
 from closeup._types import Array, Boxes, ImageSource, Names
+from closeup._video.entry import track_async
+from closeup._video.records import Lines, Track, TrackedFrame, VideoSource
 
 
 class AsyncClient(BaseClient):
@@ -71,6 +74,23 @@ class AsyncClient(BaseClient):
         async with aclosing(outcomes):
             async for outcome in outcomes:
                 yield outcome
+
+    def track(
+        self,
+        source: VideoSource,
+        *,
+        lines: Lines = (),
+        fps: float | None = None,
+        stop: threading.Event | None = None,
+        concurrency: int | None = None,
+        rgb: bool = False,
+        jpeg_quality: int | None = None,
+        **parameters: Any,
+    ) -> AsyncGenerator[TrackedFrame | Track, None]:
+        """Each frame of a video with its tracked objects, and each track as it ends."""
+        parameters |= {"lines": lines, "fps": fps, "concurrency": concurrency}
+        parameters |= {"rgb": rgb, "jpeg_quality": jpeg_quality}
+        return track_async(self._core, source, stop, **parameters)
 
     async def classify(
         self,

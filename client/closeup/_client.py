@@ -1,7 +1,8 @@
 """The blocking client."""
 
+import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -11,6 +12,8 @@ from closeup._errors import CloseupError
 from closeup._objects import Classification
 from closeup._results import Result
 from closeup._types import Array, Boxes, ImageSource, Names
+from closeup._video.entry import track
+from closeup._video.records import Lines, Track, TrackedFrame, VideoSource
 
 
 class Client(BaseClient):
@@ -86,6 +89,33 @@ class Client(BaseClient):
             lambda upload: self._loop.submit(core.result_or_error(upload, encoded)),
             concurrency,
         )
+
+    def track(
+        self,
+        source: VideoSource,
+        *,
+        lines: Lines = (),
+        fps: float | None = None,
+        stop: threading.Event | None = None,
+        concurrency: int | None = None,
+        rgb: bool = False,
+        jpeg_quality: int | None = None,
+        **parameters: Any,
+    ) -> Generator[TrackedFrame | Track, None, None]:
+        """Each frame of a video with its tracked objects, and each track as it ends.
+
+        source: a file, an rtsp:// or http:// URL, a camera's number, or an iterable of images or
+            of (seconds, image) pairs.
+        lines: rows of x1, y1, x2, y2 in pixels. A track lists its crossings of them.
+        fps: track at most this many frames a second. For images without times, it is their rate.
+        stop: once it is set, the open tracks end, and then the iteration does.
+        concurrency: frames in flight; 8, or 2 for a live source.
+
+        The other keywords are `predict`'s. It needs the [video] extra.
+        """
+        parameters |= {"lines": lines, "fps": fps, "concurrency": concurrency}
+        parameters |= {"rgb": rgb, "jpeg_quality": jpeg_quality}
+        return track(self._core, self._loop.submit, source, stop, **parameters)
 
     def classify(
         self,

@@ -19,8 +19,8 @@ Cells = dict[str, object]
 
 
 class CsvRows:
-    def __init__(self, cascade: Cascade) -> None:
-        self._columns = list(_columns(cascade))
+    def __init__(self, cascade: Cascade, first_columns: Iterable[str] = _OF_A_PHOTO) -> None:
+        self._columns = [*first_columns, *_columns(cascade)]
         self.head = self._lines([{name: name for name in self._columns}])
 
     def of_a_photo(self, photo: Path, result: Result) -> str:
@@ -28,6 +28,9 @@ class CsvRows:
         start: Cells = dict(zip(_OF_A_PHOTO, values, strict=True))
         # A photo with no objects has a row too.
         return self._lines([start | _cells(each) for each in result.objects] or [start])
+
+    def of_an_object(self, start: Cells, found: DetectedObject) -> str:
+        return self._lines([start | _cells(found)])
 
     def _lines(self, rows: Iterable[Cells]) -> str:
         text = io.StringIO()
@@ -44,7 +47,7 @@ def _columns(cascade: Cascade) -> Iterator[str]:
         names = (name for name, each in cascade.classifiers.items() if each.part == part)
         return (f"{name}.{column}" for name in names for column in (*_OF_A_CLASS, "more"))
 
-    yield from (*_OF_A_PHOTO, *_OF_AN_OBJECT, *["points"] * bool(cascade.points))
+    yield from (*_OF_AN_OBJECT, *["points"] * bool(cascade.points))
     yield from classifiers_on(None)
     for name, part in cascade.parts.items():
         yield from (
