@@ -3,17 +3,15 @@
 import math
 
 import numpy as np
-import onnx
 
 from closeup_runtime.contract.errors import suggestion
 from closeup_server.errors import BuildError
 from closeup_server.graphs.graph import Network, Size
 from closeup_server.networks.classifiers.source import Source, Training, Values
-from closeup_server.networks.exports import adapt
+from closeup_server.networks.exports import adapt, edits
 from closeup_server.networks.exports.export import Export
 
-_PASSING_ON = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
-_PASSING_ON |= {"QuantizeLinear", "DequantizeLinear"}
+_PASSING_ON = {*edits.RESHAPING, "QuantizeLinear", "DequantizeLinear"}
 
 
 def describe(table: str, export: Export, size_hw: Size, output_name: str | None) -> Source:
@@ -66,7 +64,8 @@ def chosen_output(table: str, export: Export, wanted: str | None) -> str:
 
 def _values(network: Network) -> Values:
     """A second softmax would flatten every score without any error."""
-    last, samples = _last_operator(network.model), network.samples.reshape(2, -1)
+    node = edits.last_node(network.model, network.model.graph.output[0].name, _PASSING_ON)
+    last, samples = node.op_type if node else "", network.samples.reshape(2, -1)
     if last.endswith("Sigmoid"):
         return "independent"
     if ((samples < 0) | (samples > 1.001)).any():
@@ -74,11 +73,3 @@ def _values(network: Network) -> Values:
     if last.endswith("Softmax") or np.allclose(samples.sum(axis=1), 1, atol=0.01):
         return "distribution"
     return "unclear"
-
-
-def _last_operator(model: onnx.ModelProto) -> str:
-    makers = {output: node for node in model.graph.node for output in node.output}
-    node = makers[model.graph.output[0].name]
-    while node.op_type in _PASSING_ON and node.input[0] in makers:
-        node = makers[node.input[0]]
-    return node.op_type
