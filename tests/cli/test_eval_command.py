@@ -87,10 +87,15 @@ def test_a_photo_that_was_labelled_on_its_side_is_left_out(evaluate, caplog):
     images = [{"id": 0, "file_name": "b.png"}, {"id": 1, "file_name": "/upload/a.png"}]
     images[1] |= {"width": 160, "height": 320}
     boxes = [{"image_id": n, "category_id": 0, "bbox": [80, 40, 80 - 50 * n, 40]} for n in (0, 1)]
+    boxes += [{"image_id": 0, "category_id": 0, "bbox": [0, 0, 50, 50], "iscrowd": 1}]
     coco = {"images": images, "annotations": boxes, "categories": [{"id": 0, "name": "red"}]}
     Path("truth.json").write_text(json.dumps(coco))
     assert evaluate("images", "--coco", "truth.json") == 1
     assert (figures()["photos"], figures()["mAP"]) == (1, pytest.approx(100))
+    assert (figures()["boxes"], [each["of"] for each in figures()["left_out"]]) == (
+        1,
+        ["photo", "box"],
+    )
     assert "a.png: it is 320x160 upright, but was labelled as 160x320" in caplog.text
 
 

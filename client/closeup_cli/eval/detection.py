@@ -50,6 +50,8 @@ def evaluate(plan: Plan, client: Client, truth: Truth, out: Path) -> int:
     if not names:
         raise CloseupError(classes.NO_BOXES)
 
+    crowds = sum(map(len, labelled.values())) - counts.total()
+    truth.left_out.add(crowds, "box", "marked iscrowd, where nothing counts as right or wrong")
     figures = _measure(labelled, results, names)
     unlabelled = len(truth.unlabelled & labelled.keys())
     report = {

@@ -126,6 +126,7 @@ def test_skipped_ids_keep_their_places_and_are_reported(read, caplog):
         ("pbtxt", "item { id: 1 name: 'a' }\nitem { id: 2 name: b }", "at line 2"),
         ("pbtxt", "item { name: 'a' }", "item 1 has no id"),
         ("json", '{"0": "a", "1": "b", "1": "c"}', "the id 1 more than once"),
+        ("json", '["a", "b\\ud83d"]', "half a character"),
         ("json", '{"a": 0, "b": 0}', "the id 0 more than once"),
         ("json", '{"0": "a", "2": "b"}', "no name for the id 1"),
         ("yaml", "names:\n  0: a\n  1: b\n  1: c", "the id 1 more than once"),

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +10,8 @@ from typing import Any
 
 import yaml
 
+# An escape can write one, but no terminal or file takes it.
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _FORMS = (
     "it must hold a list of names, or a name for each id from 0 on, "
     "alone or under `names` or `id2label`."
@@ -66,7 +69,10 @@ def from_data(data: object) -> list[str]:
         data = _from_mapping(data)
     if not (data and isinstance(data, list) and all(isinstance(x, str | int) for x in data)):
         raise ValueError(_FORMS)
-    return [str(name) for name in data]
+    names = [str(name) for name in data]
+    if broken := next(filter(_HALF_A_CHARACTER.search, names), None):
+        raise ValueError(f"the name {broken[:60]!r} holds half a character.")
+    return names
 
 
 def _from_mapping(data: dict[Any, Any]) -> list[object]:
