@@ -1,0 +1,59 @@
+// The page's request as curl, Python and JavaScript.
+
+import { predictUrl } from "./api.js";
+import { byId, element } from "./dom.js";
+
+const forShell = (text) => (/^[\w@=:./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+// curl has its own quotes, without which ; and , end a file's name.
+const forCurl = (name) => (/^[\w.-]+$/.test(name) ? name : `"${name.replace(/["\\]/g, "\\$&")}"`);
+const literal = (value) =>
+  Array.isArray(value) ? `[${value.map(literal).join(", ")}]` : JSON.stringify(value);
+
+export function curl(name, parameters) {
+  return `curl -F ${forShell(`image=@${forCurl(name)}`)} ${forShell(predictUrl(parameters))}`;
+}
+
+function python(name, parameters) {
+  const entries = Object.entries(parameters).map(([key, value]) => `"${key}": ${literal(value)}`);
+  return `import requests
+
+with open(${literal(name)}, "rb") as photo:
+    response = requests.post(
+        ${literal(predictUrl({}))},
+        params={${entries.join(", ")}},
+        data=photo,
+    )
+response.raise_for_status()
+for found in response.json()["objects"]:
+    print(found["label"], found["score"], found["box"])`;
+}
+
+function javascript(_name, parameters) {
+  return `const url = ${literal(predictUrl(parameters))};
+const response = await fetch(url, { method: "POST", body: file });
+const answer = await response.json();
+if (!response.ok) throw new Error(answer.message);`;
+}
+
+function snippet(language, text) {
+  const code = element("pre", {}, text);
+  const button = element("button", { className: "plain", ariaLabel: `Copy the ${language}` }, "Copy");
+  button.onclick = async () => {
+    getSelection().selectAllChildren(code);
+    try {
+      await navigator.clipboard.writeText(text);
+      button.textContent = "Copied";
+    } catch {
+      // Browsers offer the clipboard only to localhost and HTTPS.
+      button.textContent = "Selected";
+    }
+  };
+  const top = element("header", {}, element("h3", {}, language), button);
+  return element("section", { className: "snippet" }, top, code);
+}
+
+export function showSnippets(name, parameters) {
+  const writers = Object.entries({ curl, Python: python, JavaScript: javascript });
+  byId("snippets").replaceChildren(...writers.map(([x, write]) => snippet(x, write(name, parameters))));
+  byId("code").showModal();
+}

@@ -1,0 +1,37 @@
+"""The application of `closeup web`, on a free port and in a thread."""
+
+import asyncio
+import socket
+import threading
+from contextlib import contextmanager
+
+import uvicorn
+
+from closeup import AsyncClient
+from closeup_cli.web import app
+from closeup_cli.web.access import Access
+from closeup_runtime.settings import Limits
+
+
+@contextmanager
+def in_front_of(url, origins=(), is_shared=False, **limits):
+    """Yields its address."""
+    client = AsyncClient(url, retries=0)
+    application = app.create(client, Access(origins, is_shared), Limits(**limits))
+    config = uvicorn.Config(
+        application, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=1
+    )
+    server = uvicorn.Server(config)
+
+    async def serve():
+        async with client:
+            await server.serve([listener])
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=lambda: asyncio.run(serve()))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
