@@ -1,5 +1,6 @@
 """A detector in plain NumPy, one image at a time."""
 
+import copy
 import runpy
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,7 +12,7 @@ from closeup_cli.check.plain_pixels import Box
 from closeup_cli.check.unedited import Unedited
 from closeup_runtime.tensors import Array, Tensors
 from closeup_server.graphs.graph import Size
-from closeup_server.networks.detectors.family import Decoded
+from closeup_server.networks.detectors.family import Decoded, Family
 from closeup_server.networks.detectors.joining import Joining
 from closeup_server.plan.detector_plan import DetectorPlan
 
@@ -41,6 +42,12 @@ class PlainDetector:
         self._network = Unedited(plan.source.weights, plan.source.load, None)
         self._own_decode = plan.decoder and runpy.run_path(str(plan.decoder))["decode"]
 
+    def fed_as(self, family: Family) -> "PlainDetector":
+        """The same network, with that family's letterbox and normalisation."""
+        other = copy.copy(self)
+        other._family = family
+        return other
+
     def placement(self, photo_hw: Size) -> tuple[int, int, int, int]:
         """The photo's top, left, height and width in the detector's input."""
         size, fit = self._plan.source.size_hw, self._family.letterbox.fit
@@ -59,7 +66,9 @@ class PlainDetector:
         small = pixels.resize(rgb, (height, width), "bilinear" if settings.antialias else "linear")
         return pixels.paste(small, self._plan.source.size_hw, top, left, settings.fill)
 
-    def detect(self, tensor: Array, photo_hw: Size, slack: float = 0) -> list[Found]:
+    def detect(
+        self, tensor: Array, photo_hw: Size, slack: float = 0, most: int | None = None
+    ) -> list[Found]:
         """Best first, with those that miss their threshold by up to `slack`."""
         plan, chw = self._plan, pixels.network_input(tensor, self._family.normalisation)
         boxes, scores, class_ids, points = self._decoded(chw)
@@ -67,6 +76,8 @@ class PlainDetector:
         kept: list[tuple[Box, int]] = []
         found = []
         for index in np.argsort(-scores, kind="stable")[: (scores >= lowest).sum()]:
+            if len(kept) == most:
+                break
             box, class_id, score = tuple(boxes[index]), int(class_ids[index]), float(scores[index])
             # A box suppresses others even if its own class is not asked for.
             rivals = (x for x, its_id in kept if plan.across_classes or its_id == class_id)

@@ -40,7 +40,11 @@ class Unedited:
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            model.SerializeToString(),
+            options,
+            providers=["CPUExecutionProvider"],
+            # It changes no value, and fails on some files: see exports/quantised.py.
+            disabled_optimizers={"QDQPropagationTransformer"},
         )
 
     def __call__(self, chw: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from closeup_runtime.tensors import Array
 from closeup_server.graphs.boxes import Candidates, from_centres
 from closeup_server.graphs.graph import Graph, Normalisation, Operand, Size
-from closeup_server.networks.detectors import deepstream, signs, yolov5
+from closeup_server.networks.detectors import deepstream, extra_columns, signs, yolov5
 from closeup_server.networks.detectors.family import Decoded, Family, Letterbox, Reading, Trial
 
 _STRIDES = (8, 16, 32)
@@ -34,7 +34,7 @@ def _read(trial: Trial, is_decoded: bool) -> Reading | None:
                 return None
             centres, places = np.nan_to_num(trial.output[:, :2]), cells[:, :2] * cells[:, 2:]
             # Offsets stay near 0, and decoded centres near their cells.
-            if abs(centres - places).mean() < abs(centres).mean():
+            if abs(centres - places).mean() < abs(centres).mean() or _is_yolov6(trial):
                 reading = Reading(columns - 5, "pixels")
             elif abs(centres * trial.size_hw[::-1] - places).mean() < cells[:, 2].mean():
                 reading = Reading(columns - 5, "fractions")
@@ -42,6 +42,11 @@ def _read(trial: Trial, is_decoded: bool) -> Reading | None:
                 reading = Reading(columns - 5)
             return reading if bool(reading.box_units) == is_decoded else None
     return None
+
+
+def _is_yolov6(trial: Trial) -> bool:
+    has_objectness = (trial.output[:, 4] != 1).any()
+    return not has_objectness and extra_columns.are_coordinates(trial.output[:, :4], trial)
 
 
 def _decode(graph: Graph, output: str, dims: tuple[int, ...], _reading: Reading) -> Candidates:

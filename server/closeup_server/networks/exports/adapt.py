@@ -10,7 +10,7 @@ import onnx
 from closeup_runtime.tensors import Array
 from closeup_server.errors import BuildError
 from closeup_server.graphs.graph import Graph, Network, Size, nodes_in
-from closeup_server.networks.exports import edits, trials
+from closeup_server.networks.exports import edits, quantised, trials
 from closeup_server.networks.exports.export import Export, is_integer
 
 # BT.601, as in OpenCV and Pillow.
@@ -83,7 +83,7 @@ def _with_our_input(export: Export, inner: onnx.ModelProto, size_hw: Size) -> on
     output = graph.run(Network(inner, size_hw, ()), image)
     # ONNX Runtime would warn of each one that our edits have left behind.
     graph.drop_unused_constants()
-    return graph.as_network(output, ()).model
+    return quantised.fenced(graph.as_network(output, ()).model)
 
 
 def _batch_matches(model: onnx.ModelProto, size_hw: Size, images: Array, alone: Array) -> bool:

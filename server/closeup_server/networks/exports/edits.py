@@ -10,6 +10,8 @@ from closeup_server.graphs.graph import OPSET, nodes_in
 
 # They hand on the values that they get.
 RESHAPING = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
+# Of one tensor, it changes nothing, and yet no optimiser removes it.
+FENCE = "Sum"
 
 
 def only_output(original: onnx.ModelProto, name: str) -> onnx.ModelProto:
@@ -39,7 +41,7 @@ def last_node(model: onnx.ModelProto, tensor: str, passing: set[str]) -> onnx.No
     """The one that computes a tensor, looking through operators of the kinds in `passing`."""
     makers = {output: node for node in model.graph.node for output in node.output}
     node = makers.get(tensor)
-    while node and node.op_type in passing:
+    while node and (node.op_type in passing or (node.op_type, len(node.input)) == (FENCE, 1)):
         node = makers.get(node.input[0])
     return node
 

@@ -1,6 +1,6 @@
 """An ONNX file, and what it declares about its tensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from closeup_server.errors import BuildError
 from closeup_server.graphs.graph import Size
-from closeup_server.networks.exports import file_kinds, metadata
+from closeup_server.networks.exports import file_kinds, metadata, zip_map
 from closeup_server.networks.exports.metadata import Metadata
 
 # None is a dynamic axis.
@@ -93,7 +93,9 @@ def read(path: Path, allows_side_inputs: bool = False) -> Export:
     model.graph.input.extend(inputs)
     model.ir_version = max(model.ir_version, 4)
     layout = _layout(path, dims_of(inputs[0]))
-    return Export(path, model, metadata.read(model), *layout, side_inputs=tuple(inputs[1:]))
+    said = metadata.read(model)
+    said = replace(said, labels=zip_map.remove(model) or said.labels)
+    return Export(path, model, said, *layout, side_inputs=tuple(inputs[1:]))
 
 
 def external_data(path: Path) -> list[Path]:

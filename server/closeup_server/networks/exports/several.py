@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from closeup_runtime.tensors import Array, Tensors
 from closeup_server.errors import BuildError
 from closeup_server.graphs.graph import Size, nodes_in
-from closeup_server.networks.exports import edits, trials
+from closeup_server.networks.exports import edits, quantised, trials
 from closeup_server.networks.exports.export import Export, dims_of, dtype_of
 
 
@@ -70,7 +70,7 @@ def outputs_for_noise(export: Export, size_hw: Size) -> Tensors:
     shape = (*size_hw, export.channels) if export.channels_last else (export.channels, *size_hw)
     noise, image = np.random.default_rng(0).random((1, *shape)), model.graph.input[0]
     try:
-        session = trials.open_session(model)
+        session = trials.open_session(quantised.fenced(model))
         first, second = (
             session.run(None, {image.name: (noise * most).astype(dtype_of(image))})
             for most in (1, 255)

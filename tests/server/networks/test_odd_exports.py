@@ -1,0 +1,83 @@
+"""Files that ONNX Runtime can't serve as they are."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from closeup_cli.check.plain_classifier import PlainClassifier
+from closeup_cli.check.plain_detector import PlainDetector
+from closeup_server.build import served_graphs
+from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
+from support import cascades, heads, networks
+from support.detectors import served_objects
+
+
+def plan_of(folder, text):
+    (folder / "closeup.toml").write_text(text)
+    return cascades.plan_of(folder / "closeup.toml")
+
+
+@pytest.mark.parametrize("opset", [13, 22])
+def test_a_statically_quantised_detector(tmp_path, opset):
+    rows = heads.Rows()
+    body = """
+        in_bytes = QuantizeLinear(images, fine, zero)
+        seen = DequantizeLinear(in_bytes, fine, zero)
+        pooled = GlobalMaxPool(seen)
+        brightest = Reshape(pooled, shape)
+        raw_scores = Mul(brightest, all_scores)
+        score_bytes = QuantizeLinear(raw_scores, fine, zero)
+        scores = DequantizeLinear(score_bytes, fine, zero)
+        nothing = Sub(scores, scores)
+        first = Gather <axis = 2> (nothing, thrice)
+        raw_boxes = Add(first, all_boxes)
+        box_bytes = QuantizeLinear(raw_boxes, coarse, zero)
+        boxes = DequantizeLinear(box_bytes, coarse, zero)
+    """
+    constants = {"fine": 1 / 250, "coarse": 1.0, "zero": np.int8(-128), "thrice": [0, 0, 0, 0]}
+    constants |= {"all_scores": rows.scores, "all_boxes": rows.xyxy, "shape": [1, 1, 3]}
+    shape = [1, 3, heads.HEIGHT, heads.WIDTH]
+    networks.save(tmp_path / "x.onnx", shape, body, ("boxes", "scores"), opset, **constants)
+
+    plan = plan_of(tmp_path, f'[detector]\nmodel = "x.onnx"\nlabels = {heads.LABELS}').detector
+    white = np.full((*shape[2:], 3), 255, np.uint8)
+    for found in (served_objects(plan, white, white), PlainDetector(plan).detect(white, shape[2:])):
+        np.testing.assert_allclose([each.box for each in found], heads.BOXES, atol=0.06)
+        np.testing.assert_allclose([each.score for each in found], heads.SCORES, atol=1e-3)
+
+
+def test_a_classifier_that_ends_in_a_zip_map_is_served_from_its_scores(tmp_path):
+    model = onnx.load(networks.colour_classifier(tmp_path / "x.onnx", "Softmax"))
+    names, ml = ["red", "grün", "blue"], {"domain": "ai.onnx.ml"}
+    model.opset_import.add(**ml, version=1)
+    model.graph.node.extend(
+        [
+            helper.make_node("ArgMax", ["output"], ["best"], axis=1),
+            helper.make_node(
+                "CategoryMapper",
+                ["best"],
+                ["classLabel"],
+                **ml,
+                cats_strings=names,
+                cats_int64s=[0, 1, 2],
+                default_string="",
+            ),
+            helper.make_node("ZipMap", ["output"], ["loss"], **ml, classlabels_strings=names),
+        ]
+    )
+    pairs = helper.make_map_type_proto(TensorProto.STRING, helper.make_tensor_type_proto(1, []))
+    del model.graph.output[:]
+    model.graph.output.append(helper.make_tensor_value_info("classLabel", TensorProto.STRING, None))
+    model.graph.output.add(name="loss", type=helper.make_sequence_type_proto(pairs))
+    onnx.save(model, tmp_path / "x.onnx")
+
+    text = '[detector]\nmodel = "none"\n[classifiers.x]\nmodel = "x.onnx"\nmean = 0\nstd = 1'
+    plan = plan_of(tmp_path, text).classifiers["x"]
+    assert (plan.labels, plan.activation) == (names, None)
+    crop = np.full((24, 16, 3), (255, 102, 0), np.uint8)
+    served = served_graphs.classifier(plan, plan.source.load(), True).model.SerializeToString()
+    ((scores,),) = OnnxRuntimeSession(served, 1).run(["OUTPUT"], {"TENSOR": crop[None]})
+    odds = np.exp([1, 0.4, 0])
+    for each in (scores, PlainClassifier(plan).values(crop)):
+        assert each == pytest.approx(odds / odds.sum(), abs=1e-5)
