@@ -1,0 +1,1 @@
+"""The HTML file that `closeup predict --report` and `closeup track --report` write."""
