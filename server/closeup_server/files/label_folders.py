@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from urllib.parse import unquote
 
 _NO_LABEL = "(none)"
@@ -14,9 +15,11 @@ _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 def folder_name(label: str) -> str:
     """One folder on any system. What is unsafe is written as in a URL, so labels stay apart."""
     name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", label)
-    if _DEVICES.match(name):
+    if _DEVICES.match(name) or name == _NO_LABEL:
         name = f"%{ord(name[0]):02X}{name[1:]}"
-    return shortened(name) or _NO_LABEL
+    if (start := shortened(name)) != name:
+        return f"{start}~{zlib.crc32(os.fsencode(name)):08x}"
+    return name or _NO_LABEL
 
 
 def label_of(folder: str) -> str:
