@@ -62,7 +62,9 @@ def to_int8(plan: Plan, name: str, classifier: Network) -> Network:
         before, after = (_outputs(own, each, crops.held_out) for each in (classifier, quantised))
     except Exception as error:  # onnx and ONNX Runtime share no base class.
         raise BuildError(f"{weights} can't be quantised: {error}") from error
-    report = {"features": _report_features, "text": _report_text}.get(own.head, _report_classes)
+    # The examples' own report follows, and it is of the quantised network.
+    head = "features" if own.examples else own.head
+    report = {"features": _report_features, "text": _report_text}.get(head, _report_classes)
     report(name, len(crops.calibrating), before, after)
     if len(before) < _FEW_HELD_OUT:
         log.warning(

@@ -11,7 +11,7 @@ from closeup_server.build.configs import Configs
 from closeup_server.build.model_folders import ModelFolders
 from closeup_server.build.precision import in_its_precision
 from closeup_server.files import folders
-from closeup_server.graphs import work
+from closeup_server.graphs import class_layer, work
 from closeup_server.networks.exports import adapt
 from closeup_server.plan import models
 from closeup_server.plan.cascade_plan import Plan
@@ -91,7 +91,13 @@ class _Writer:
             network = calibration.to_int8(self._plan, name, network)
         elif self._sizing.device == "cpu" and not plan.execution.accelerator:
             network = forms.fastest(network)
+        features = network
         network = in_its_precision(network, plan.execution, f"classifiers.{name}")
+        if plan.examples:
+            # This imports DALI too.
+            from closeup_server.build import examples
+
+            network = class_layer.with_scores(network, examples.learn(self._plan, name, features))
         network = served_graphs.classifier(plan, network, folds)
 
         self._folders.dali(

@@ -1,5 +1,6 @@
 """The ONNX graphs that Triton serves."""
 
+import math
 from dataclasses import replace
 
 from closeup_server.build.precision import in_its_precision
@@ -70,6 +71,6 @@ def classifier(plan: ClassifierPlan, network: Network, folds_normalisation: bool
         best = graph.op("ArgMax", values, axis=2)
         score = graph.op("GatherElements", values, best, axis=2)
         values = graph.op("Concat", graph.cast(best), score, axis=2)
-    dims = (steps, 2) if steps else (plan.source.count,)
+    dims = (steps, 2) if steps else (math.prod(network.output_dims),)
     graph.output("OUTPUT", values, dims)
     return Network(graph.model, network.size_hw, dims, network.batches)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from closeup_server.build import repository
 from closeup_server.errors import BuildError
-from closeup_server.files import folders
+from closeup_server.files import folders, memo
 from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.sizing import Sizing
 
@@ -117,17 +117,8 @@ def _staged(plan: Plan, sizing: Sizing, parent: Path) -> Iterator[Path]:
 
 def _key(plan: Plan, sizing: Sizing) -> str:
     """Changes with the plan, the machine's size, and any code that shapes a repository."""
-    parts = (plan.digest(sizing.device), plan.limits, plan.capacity, sizing)
-    key = hashlib.sha256(repr(parts).encode())
-    for source in (
-        folders.PACKAGE,
-        folders.RUNTIME,
-        folders.MODEL_REPOSITORY,
-        folders.DALI_PIPELINES,
-    ):
-        for path in folders.files_in(source):
-            key.update(path.read_bytes())
-    return key.hexdigest()[:16]
+    parts = (plan.digest(sizing.device), plan.limits, plan.capacity, sizing, memo.code_digest())
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _contents(root: Path) -> dict[str, dict[str, int]]:

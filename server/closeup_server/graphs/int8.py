@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,6 +14,7 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 
 from closeup_runtime.tensors import Array
+from closeup_server.graphs import work
 from closeup_server.graphs.graph import Graph, Network
 from closeup_server.graphs.simplify import simplify
 
@@ -33,7 +35,9 @@ def quantise(network: Network, images: Iterable[Array]) -> Network:
     model = simplify(network).model
     for number, node in enumerate(model.graph.node):
         node.name = f"node_{number}"
-    _round_kernels(model)
+    scope = _scope(model)
+    if "nodes_to_quantize" not in scope:
+        _round_kernels(model)
     with tempfile.TemporaryDirectory() as scratch, _no_advice():
         original, quantised = Path(scratch, "original.onnx"), Path(scratch, "quantised.onnx")
         onnx.save(model, original)
@@ -46,7 +50,7 @@ def quantise(network: Network, images: Iterable[Array]) -> Network:
             weight_type=quantization.QuantType.QInt8,
             per_channel=True,
             reduce_range=True,
-            nodes_to_exclude=_head(model),
+            **scope,
         )
         return replace(network, model=onnx.load(quantised))
 
@@ -75,6 +79,28 @@ def round_keeping_sums(values: Array) -> Array:
     closest_calls = (-errors * np.sign(owed)).argsort(axis=-1).argsort(axis=-1)
     rounded: Array = nearest + np.sign(owed) * (closest_calls < np.abs(owed))
     return rounded
+
+
+def _scope(model: onnx.ModelProto) -> dict[str, Any]:
+    """In a transformer, only what goes into the products with weights.
+
+    The sums that run past its layers hold outliers, next to which 8 bits would keep nothing else.
+    """
+    head, shapes = _head(model), work.shapes_in(model)
+    weights = {each.name for each in model.graph.initializer}
+    products = [x for x in model.graph.node if x.op_type == "MatMul" and x.input[1] in weights]
+    products = [x for x in products if x.name not in head]
+    convolutions = [x for x in model.graph.node if x.op_type == "Conv"]
+    in_products, in_convolutions = (
+        sum(work.of_node(x, shapes) for x in nodes) for nodes in (products, convolutions)
+    )
+    if in_products <= in_convolutions:
+        return {"nodes_to_exclude": head}
+    return {
+        "op_types_to_quantize": ["MatMul"],
+        "nodes_to_quantize": [each.name for each in products],
+        "extra_options": {"OpTypesToExcludeOutputQuantization": ["MatMul"]},
+    }
 
 
 def _head(model: onnx.ModelProto) -> list[str]:

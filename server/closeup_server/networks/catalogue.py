@@ -6,9 +6,11 @@ from pathlib import Path
 
 from closeup_server.graphs import detr as detr_graph
 from closeup_server.graphs.graph import Network, Size
+from closeup_server.graphs.transformers import Architecture
+from closeup_server.networks.classifiers.checkpoint import Checkpoint, Vocabulary
 from closeup_server.networks.detectors import detr, yolox
 from closeup_server.networks.detectors.family import Family
-from closeup_server.networks.downloads import Download
+from closeup_server.networks.downloads import Download, fetch
 from closeup_server.networks.hugging_face import HubFile
 
 DEFAULT_DETECTOR = "yolox-nano"
@@ -92,3 +94,47 @@ CLASSIFIERS = {
         features=2048,
     ),
 }
+
+
+def _dinov2_small() -> Checkpoint:
+    weights = _safetensors(
+        "dinov2_small",
+        "facebook/dinov2-small",
+        revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    )
+    architecture = Architecture("dinov2", heads=6, epsilon=1e-6, activation="gelu")
+    mean, std = Classifier.mean, Classifier.std
+    return Checkpoint(
+        "dinov2-small", fetch(weights), architecture, (224, 224), mean, std, "bicubic"
+    )
+
+
+def _siglip_base() -> Checkpoint:
+    source = ("google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed")
+    weights = _safetensors(
+        "siglip_base",
+        *source,
+        sha256="2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+    )
+    tokenizer = Download(
+        "siglip_base_tokenizer.json",
+        HubFile(*source, "tokenizer.json"),
+        "c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920",
+    )
+    both_sides = Architecture("siglip", heads=12, epsilon=1e-6, activation="gelu_pytorch_tanh")
+    return Checkpoint(
+        "siglip-base",
+        fetch(weights),
+        both_sides,
+        size_hw=(224, 224),
+        mean=(0.5, 0.5, 0.5),
+        std=(0.5, 0.5, 0.5),
+        interpolation="bicubic",
+        text=both_sides,
+        vocabulary=lambda: Vocabulary(fetch(tokenizer), padding="</s>"),
+    )
+
+
+# These give features, for `examples` and `names`. Each function downloads its weights.
+TRANSFORMERS = {"dinov2-small": _dinov2_small, "siglip-base": _siglip_base}

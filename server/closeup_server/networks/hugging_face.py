@@ -5,6 +5,7 @@ import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 HUB = "https://huggingface.co"
@@ -32,6 +33,24 @@ def is_offline() -> bool:
 
 
 def download(file: HubFile, target: Path, seconds_to_answer: float) -> None:
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        _download(
+            file.repository,
+            file.name,
+            revision=file.revision,
+            local_dir=scratch,
+            etag_timeout=seconds_to_answer,
+            # Otherwise it would trust the copy in its own cache, and wait long for a network.
+            force_download=True,
+        ).replace(target)
+
+
+def cached(repository: str, revision: str | None, name: str) -> Path:
+    """In the cache that Transformers uses too. The file's folder is named after its commit."""
+    return _download(repository, name, revision=revision)
+
+
+def _download(repository: str, name: str, **options: Any) -> Path:
     """With the user's token, and going on where a transfer breaks."""
     # Only a download needs it, and most starts have none.
     from huggingface_hub import constants, hf_hub_download
@@ -39,19 +58,7 @@ def download(file: HubFile, target: Path, seconds_to_answer: float) -> None:
     # The variable came too late if the caller's program had loaded the library already.
     constants.HF_HUB_DISABLE_TELEMETRY = True
     address, headers = _without_password(endpoint())
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        path = hf_hub_download(
-            file.repository,
-            file.name,
-            revision=file.revision,
-            endpoint=address,
-            headers=headers,
-            local_dir=scratch,
-            etag_timeout=seconds_to_answer,
-            # Otherwise it would trust the copy in its own cache, and wait long for a network.
-            force_download=True,
-        )
-        Path(path).replace(target)
+    return Path(hf_hub_download(repository, name, endpoint=address, headers=headers, **options))
 
 
 def _without_password(url: str) -> tuple[str, dict[str, str]]:

@@ -5,17 +5,27 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from closeup_runtime.settings import Fitting, Route
+from closeup_runtime.settings import ADDED, Fitting, Route
 from closeup_server.config import ClassifierConfig, Fit, Interpolation
 from closeup_server.errors import ConfigError
+from closeup_server.files import folders
 from closeup_server.graphs import resnet
 from closeup_server.graphs.graph import Normalisation
 from closeup_server.networks import catalogue, heads, labels
-from closeup_server.networks.classifiers import onnx_file, text, timm_models
+from closeup_server.networks.classifiers import (
+    by_name,
+    checkpoint,
+    onnx_file,
+    text,
+    timm_models,
+    transformer_models,
+)
+from closeup_server.networks.classifiers.checkpoint import Checkpoint
 from closeup_server.networks.classifiers.source import Source, Training
 from closeup_server.networks.downloads import fetch
 from closeup_server.networks.exports import export
-from closeup_server.plan import execution, model_files, route_plan
+from closeup_server.plan import example_folders, execution, model_files, route_plan
+from closeup_server.plan.example_folders import Examples
 from closeup_server.plan.execution import Execution
 
 _MULTI_LABEL_MIN_SCORE = 0.5
@@ -47,6 +57,8 @@ class ClassifierPlan:
     execution: Execution
     # It follows from the fields above, so the digest leaves it out.
     head: str = field(compare=False)
+    # With these, `source` gives features, and the build adds the layer for the classes.
+    examples: Examples | None = field(default=None, metadata=ADDED)
 
     @property
     def fitting(self) -> Fitting:
@@ -58,13 +70,20 @@ def make(
 ) -> ClassifierPlan:
     run_as = execution.settle(table, config, folder)
     route = route_plan.for_classifier(table, config, detectors)
+    # Before any download, so that a mistake in the folders shows at once.
+    examples = _examples(table, config, folder)
     source = _source(table, config, folder)
-    head = heads.choose(table, config.output, source)
+    names: list[str] | None
+    if examples:
+        head, names = heads.Head("classes"), examples.labels
+    else:
+        head = heads.choose(table, config.output, source)
+        names = None if config.output == "features" else _labels(table, config, source, folder)
     usual_min_score = _MULTI_LABEL_MIN_SCORE if head.is_multi_label else 0
     return ClassifierPlan(
         source=source,
         route=route_plan.aligned(route, config, source.size_hw),
-        labels=None if config.output == "features" else _labels(table, config, source, folder),
+        labels=names,
         normalisation=_normalisation(table, config, source),
         resize=_resize(table, config, source.training),
         activation=head.activation,
@@ -72,11 +91,31 @@ def make(
         min_score=usual_min_score if config.min_score is None else config.min_score,
         execution=run_as,
         head=head.name,
+        examples=examples,
     )
 
 
+def _examples(table: str, config: ClassifierConfig, folder: Path) -> Examples | None:
+    if config.examples is None:
+        return None
+    where = folder / folders.typed(config.examples)
+    return example_folders.read(f"{table}.examples", where, refuses=config.unknown)
+
+
+def _checkpoint(table: str, model: str, folder: Path) -> Checkpoint | None:
+    if model.lower().startswith(checkpoint.PREFIX):
+        return checkpoint.read(table, model[len(checkpoint.PREFIX) :].strip(), folder)
+    entry = catalogue.TRANSFORMERS.get(model.lower())
+    return entry() if entry else None
+
+
 def _source(table: str, config: ClassifierConfig, folder: Path) -> Source:
-    features = config.output == "features"
+    features = config.output == "features" or config.examples is not None
+    transformer = _checkpoint(table, config.model, folder)
+    if config.names is not None:
+        return by_name.describe(table, transformer, config)
+    if transformer:
+        return transformer_models.describe(table, transformer, config.size, features)
     if config.model.lower().startswith(timm_models.PREFIX):
         name = config.model[len(timm_models.PREFIX) :].strip()
         return timm_models.describe(table, name, folder, config.size, features)
@@ -88,7 +127,8 @@ def _source(table: str, config: ClassifierConfig, folder: Path) -> Source:
         training = Training(names, entry.mean, entry.std, "rgb", "linear")
         count = entry.features if features else entry.classes
         return Source(weights, "output", size, load, count, "logits", training)
-    file = export.read(model_files.find(table, config.model, folder, catalogue.CLASSIFIERS))
+    known = [*catalogue.CLASSIFIERS, *catalogue.TRANSFORMERS]
+    file = export.read(model_files.find(table, config.model, folder, known))
     describe = text.describe if config.output == "text" else onnx_file.describe
     return describe(table, file, file.size_for(table, config.size), config.output_name)
 

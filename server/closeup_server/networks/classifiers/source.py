@@ -37,3 +37,5 @@ class Source:
     takes_bytes: bool = False
     # If it reads text: how many times along the line it gives its `count` values.
     steps: int | None = field(default=None, metadata=ADDED)
+    # Whatever shapes its graph and is not in the weights' file. Only the digest reads it.
+    recipe: object = field(default=None, metadata=ADDED)
