@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	&& echo $$p && break; done)
 BIN := .venv/bin
 DEVICE ?= cpu
-EXTRAS := server,openvino,bench,eval,video,dev
+EXTRAS := server,openvino,bench,eval,video,web,dev
 PHOTOS ?= build/demo
 MINUTES ?= 15
 IMAGE ?= closeup
@@ -75,10 +75,10 @@ image: repository
 up:
 	$(if $(CONFIG),CLOSEUP_PROJECT="$$(cd "$$(dirname "$(CONFIG)")" && pwd)" \
 		CLOSEUP_CONFIG="$$(basename "$(CONFIG)")") \
-		$(COMPOSE) up --build --force-recreate --wait closeup
+		$(COMPOSE) up --build --force-recreate --wait closeup $(if $(WEB),web)
 
 down:
-	$(COMPOSE) down
+	$(COMPOSE) --profile web down
 
 verify-gpu: $(BIN)/perf_analyzer demo-photos
 	$(BIN)/python tests/verify_gpu.py "$(PHOTOS)" $(if $(CONFIG),--config "$(CONFIG)") \

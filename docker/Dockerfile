@@ -11,6 +11,14 @@ USER 1000
 WORKDIR /project
 ENTRYPOINT ["closeup", "build"]
 
+# Runs `closeup web`, for compose.yaml.
+FROM python:3.12-slim-bookworm AS web
+COPY --chown=1000:1000 . /closeup
+RUN pip install --no-cache-dir --constraint /closeup/constraints.txt '/closeup[web]'
+USER 1000
+EXPOSE 8080
+ENTRYPOINT ["closeup", "web", "--host=0.0.0.0"]
+
 # NVIDIA's Triton, with its native DALI and ONNX Runtime backends, under Closeup's supervisor.
 FROM nvcr.io/nvidia/tritonserver:${TRITON_RELEASE}-py3 AS server
 # A file keeps its mode, which may let only its owner read it.

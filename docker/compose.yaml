@@ -45,6 +45,22 @@ services:
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
 
+  # The page and plain HTTP, with `make up WEB=1` or `--profile web`.
+  web:
+    profiles: [web]
+    build: {context: .., dockerfile: docker/Dockerfile, target: web}
+    # CLOSEUP_NAME is the `name` in your closeup.toml.
+    command: ["--url=grpc://closeup:8001", "--model=${CLOSEUP_NAME:-closeup}"]
+    depends_on:
+      closeup: {condition: service_healthy}
+    ports:
+      - ${CLOSEUP_HOST:-127.0.0.1}:${CLOSEUP_WEB_PORT:-8080}:8080
+    read_only: true
+    stop_grace_period: 35s
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    restart: unless-stopped
+
 volumes:
   repository:
   downloads:

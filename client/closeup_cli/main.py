@@ -17,10 +17,12 @@ from closeup_cli.eval import arguments as evaluate
 from closeup_cli.init import arguments as init
 from closeup_cli.predict import arguments as predict
 from closeup_cli.verb import UsageError, parser_for
+from closeup_cli.web import arguments as web
 
 VERBS = {
     "predict": predict.VERB,
     "serve": serve.VERB,
+    "web": web.VERB,
     "build": build.VERB,
     "check": check.VERB,
     "eval": evaluate.VERB,

@@ -9,6 +9,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from closeup_cli.main import parse
 from closeup_runtime.serving import metrics
 from closeup_runtime.settings import Limits
 from closeup_runtime.supervisor.target import Target
@@ -30,7 +31,7 @@ def manifest(kind):
 def test_the_dockerfile(tmp_path):
     subprocess.run([Path(sys.prefix, "bin/hadolint"), ROOT / "docker/Dockerfile"], check=True)
     kept = re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text())
-    copies = instructions("COPY", stages=("builder", "server", "bundle"))
+    copies = instructions("COPY", stages=("builder", "web", "server", "bundle"))
     assert len(copies) == DOCKERFILE.count("\nCOPY ")
     for owner, *sources, _target in copies:
         assert owner == "--chown=1000:1000"
@@ -62,6 +63,14 @@ def test_the_compose_files(files):
     assert ("--device=gpu" in build["command"]) == ("deploy" in server) == (len(files) == 2)
     assert all(Path(x["source"]).exists() for x in build["volumes"] if x["type"] == "bind")
     assert {name for name, value in build["environment"].items() if value} == {"CLOSEUP_MODELS"}
+
+
+def test_the_page_is_an_option_of_compose():
+    *_, web = services("compose", COMPOSE_PROFILES="web")
+    (entry_point,) = instructions("ENTRYPOINT", [web["build"]["target"]])
+    args = parse([*entry_point[1:], *web["command"]])
+    assert (args.verb, args.url) == ("web", "grpc://closeup:8001")
+    assert [(x["host_ip"], x["target"]) for x in web["ports"]] == [("127.0.0.1", args.port)]
 
 
 def test_the_token_and_the_ca_bundle_reach_the_build_alone():

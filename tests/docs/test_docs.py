@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from closeup_cli.main import parse
-from support import photos, proxy, tools
+from support import photos, proxy, tools, web
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
@@ -33,10 +33,14 @@ def snippets(language, containing=""):
 @pytest.fixture(scope="module")
 def addresses(default_server, tmp_path_factory):
     """What the docs write, and what stands in for it here."""
-    with proxy.nginx(tmp_path_factory.mktemp("nginx"), [default_server]) as front:
+    with (
+        proxy.nginx(tmp_path_factory.mktemp("nginx"), [default_server]) as front,
+        web.in_front_of(default_server.grpc_url) as page,
+    ):
         yield {
             "localhost:8000": default_server.http_url.removeprefix("http://"),
             "localhost:8001": default_server.grpc_url.removeprefix("grpc://"),
+            "localhost:8080": page.removeprefix("http://"),
             "https://vision.example.com/closeup": front.http_url,
             "company-ca.pem": str(front.options["ca_file"]),
             "Bearer TOKEN": proxy.HEADERS["Authorization"],
