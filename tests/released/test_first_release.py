@@ -1,6 +1,7 @@
 """What users stored with the first release, written here by that release's own code."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from closeup import Result
 from closeup_cli.main import run
-from support import cascades, photos
+from support import cascades, folders, photos
 from support.checks import top_class
 
 ROOT = Path(__file__).parents[2]
@@ -89,6 +90,34 @@ def test_its_results_open_and_its_job_resumes(released, old, new, folder):
     assert run(["predict", *map(str, paths), *flags]) == 0
     assert out.read_text().startswith(before)
     assert [Path(json.loads(x)["file"]).name for x in out.read_text().splitlines()] == list(PHOTOS)
+
+
+@pytest.mark.parametrize("name", ["r.csv", "r.jsonl", "r.json"])
+def test_its_progress_file_is_migrated(released, old, new, tmp_path, monkeypatch, caplog, name):
+    """The job has since been moved, has lost its last line, and has had a photo replaced."""
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.INFO)
+    for number in range(4):
+        folders.put(f"then/{number}.png", 32 + 8 * number)
+    released("predict", "then", f"--url={old.server.grpc_url}", f"--out={name}", "--crops=cut")
+    out, progress = Path(name), Path(f"{name}.progress")
+    assert json.loads(progress.read_text().splitlines()[0])["format"] == 1
+    os.truncate(progress, progress.stat().st_size - 9)
+    Path("then").rename("now")
+    later = progress.stat().st_mtime + 1
+    os.utime(folders.put("now/1.png", 80), (later, later))
+    resume = ["predict", "now", f"--url={new.server.grpc_url}", f"--out={name}", "--crops=cut"]
+    resume.append("--resume")
+
+    written = out.read_bytes()
+    out.write_bytes(written.replace(b"\n", b" \n"))
+    edited = folders.contents()
+    assert (run(resume), folders.contents()) == (1, edited)
+
+    out.write_bytes(written)
+    for last_line in ("Files: 2 done, 2 done before.", "Files: 4 done before."):
+        assert (run(resume), caplog.messages[-1]) == (0, last_line)
+        assert folders.widths(out) == [("0.png", 32), ("1.png", 80), ("2.png", 48), ("3.png", 56)]
 
 
 def test_the_closeup_toml_that_its_init_wrote(released, folder):

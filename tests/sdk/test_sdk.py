@@ -153,6 +153,7 @@ def test_a_result_survives_the_round_trip_and_a_newer_server():
         entry["later"] = {}
     assert Result.from_dict(newer) == pickle.loads(pickle.dumps(RESULT)) == RESULT
     assert json.loads(json.dumps(RESULT.to_dict())) == DOCUMENT
+    assert pickle.loads(pickle.dumps(Result.from_dict(newer))).to_dict() == newer
     with pytest.raises(dataclasses.FrozenInstanceError):
         RESULT.objects[0].score = 1
 

@@ -29,6 +29,8 @@ def run(args: Namespace) -> int:
         raise CloseupError(f"--out {args.out} would overwrite an input or an image.")
     if args.sort:
         sorting.require_own_folder(args.sort, found)
+    for folder in filter(None, (args.draw, args.crops, args.sort)):
+        destinations.check(folder)
     load_font(args.font, 12)
 
     counts = Tally(found)
@@ -50,8 +52,6 @@ def _predict(args: Namespace, found: Inputs, counts: Tally) -> None:
     with _connected(args, parameters) as (client, cascade):
         if args.sort:
             args.sort_by = labels.sorting_classifier(args, _described(cascade))
-        for folder in filter(None, (args.draw, args.crops, args.sort)):
-            destinations.check(folder)
         with _output(args, cascade, found, stamps, parameters) as results, _resumable(args, counts):
             pictures = Pictures(args, found, cascade, results.earlier)
             todo = [photo for photo in found.photos if not results.is_finished(photo)]
@@ -65,7 +65,8 @@ def _predict(args: Namespace, found: Inputs, counts: Tally) -> None:
                     raise CloseupError(f"The server has changed to the build {outcome.build}.")
                 size, time = stamps[paths.key(photo)] or Stamp(0, 0)
                 entry = Entry(file=paths.key(photo), size=size, time=time)
-                results.add(photo, outcome, entry := pictures.write(photo, outcome, entry))
+                entry = pictures.write(photo, outcome, entry)
+                results.add(photo, outcome, entry)
                 counts.settle("undrawn" if entry.undrawn else "done")
 
 

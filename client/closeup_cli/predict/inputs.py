@@ -14,7 +14,7 @@ from closeup import CloseupError
 from closeup_cli.predict.paths import is_crop_in
 from closeup_cli.predict.record import Stamp
 from closeup_runtime.uploads import signatures
-from closeup_server.files import photo_files
+from closeup_server.files import file_kinds, photo_files
 from closeup_server.files.file_kinds import has_image_suffix, holds_video
 from closeup_server.files.photo_files import Kind
 from closeup_server.files.text import decode
@@ -74,7 +74,11 @@ def gather(arguments: list[Path], crops_folder: Path | None) -> Inputs:
 def _files(argument: Path, inputs: Inputs, crops: Path | None) -> Iterator[tuple[Path, Kind]]:
     kinds: dict[Path, Kind]
     if argument == STANDARD_INPUT:
-        content = sys.stdin.buffer.read()
+        content = sys.stdin.buffer.read(file_kinds.START_BYTES)
+        if file_kinds.starts_as_video(content):
+            yield argument, "video"
+            return
+        content += sys.stdin.buffer.read()
         listed = _outermost(_paths_in(content))
         if not listed and content.strip():
             inputs.piped = content

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
 from closeup import Cascade, CloseupError, DetectedObject, Result
+from closeup_server.files.label_folders import folder_name
 
 DETECTOR = "detector"
 
@@ -38,7 +39,7 @@ def with_parts(
         yield str(number), None, found
         for name, parts in found.parts.items():
             for index, part in enumerate(parts, 1):
-                yield f"{number}.{name}.{index}", name, part
+                yield f"{number}.{folder_name(name)}.{index}", name, part
 
 
 def of_object(found: DetectedObject, classifier: str | None) -> str:
@@ -51,5 +52,5 @@ def of_object(found: DetectedObject, classifier: str | None) -> str:
 
 def of_photo(result: Result, classifier: str | None) -> str:
     """That of the best object which has one."""
-    found = (of_object(each, classifier) for _, _, each in with_parts(result.objects))
-    return next(filter(None, found), "")
+    objects = (x for _, _, x in with_parts(result.objects)) if classifier else result.objects
+    return next(filter(None, (of_object(each, classifier) for each in objects)), "")

@@ -66,8 +66,8 @@ def _twins(gone: Mapping[Path, Entry], new: Mapping[Path, Stamp]) -> Iterator[Mo
     """Photos of one name, size and time. Where several are alike, they pair up in order."""
     waiting: dict[tuple[str, Stamp | None], list[Path]] = defaultdict(list)
     for then, entry in sorted(gone.items(), reverse=True):
-        stamp = None if entry.size is None else Stamp(entry.size, entry.time)
+        stamp = None if entry.size is None else Stamp(entry.size, entry.time).to_the_second()
         waiting[then.name, stamp].append(then)
     for now, stamp in sorted(new.items()):
-        if alike := waiting.get((now.name, stamp)) or waiting.get((now.name, None)):
+        if alike := waiting.get((now.name, stamp.to_the_second())) or waiting.get((now.name, None)):
             yield alike.pop(), now

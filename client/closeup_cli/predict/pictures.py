@@ -50,6 +50,8 @@ class Pictures:
         self._sorter = args.sort and Sorter(
             args.sort, args.sort_by, args.link, inputs, self._copies.values()
         )
+        if self._sorter:
+            self._sorter.remove_links_of(earlier.replaced)
 
     def write(self, photo: Path, result: Result, entry: Entry) -> Entry:
         """Returns the entry with what was written. Raises if the next photo would fail too."""

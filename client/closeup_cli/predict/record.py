@@ -21,7 +21,11 @@ START_AGAIN = "Write to another file, or leave out --resume to start again."
 
 class Stamp(NamedTuple):
     size: int | None
-    time: int
+    time: int  # In nanoseconds.
+
+    def to_the_second(self) -> "Stamp":
+        """As tar and scp leave it."""
+        return Stamp(self.size, self.time - self.time % 10**9)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +45,8 @@ class Entry:
         """Whether a photo is still the one that got this result."""
         if stamp and self.size is None:
             return stamp.time <= self.time
-        return stamp in (None, (self.size, self.time))
+        own = Stamp(self.size, self.time)
+        return stamp in (None, own, own.to_the_second())
 
 
 @dataclass(frozen=True)

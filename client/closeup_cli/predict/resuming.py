@@ -1,5 +1,6 @@
 """Brings the results of --out and their record to the point from which a run goes on."""
 
+import itertools
 import logging
 import os
 import shutil
@@ -37,9 +38,10 @@ def start(results: Path, settings: dict[str, Any], photos: int) -> Earlier:
     """Hours of work are not lost to a forgotten --resume."""
     _complete_rewrite(results)
     progress = record.path_for(results)
-    old = record.read(progress) if results.exists() else None
+    old = record.read(progress) if results.stat().st_size else None
     if old and _is_unfinished(old, photos):
-        aside = results.with_name(f"{results.name}.unfinished")
+        names = (f"{results.stem}.unfinished-{n}{results.suffix}" for n in itertools.count(1))
+        aside = next(itertools.filterfalse(os.path.lexists, map(results.with_name, names)))
         for source, target in ((results, aside), (progress, record.path_for(aside))):
             with replacing(target) as partial:
                 shutil.copy2(source, partial)
@@ -75,6 +77,10 @@ def resume(
     found = moves.follow({each.file: each for each in entries}, photos, move)
     if moved := [(then, now) for then, now in found.items() if then != now]:
         log.info("%d finished photos have moved, such as %r to %r.", len(moved), *moved[0])
+    if gone := [*dict.fromkeys(each.file for each in entries if each.file not in found)]:
+        log.warning(
+            "Keeping the results of %d photos that this run lacks, such as %r.", len(gone), gone[0]
+        )
     earlier = Earlier()
     for index, entry in enumerate(entries):
         stamp = photos[found[entry.file]] if entry.file in found else None
@@ -88,6 +94,7 @@ def resume(
         _save(progress, results, settings, entries)
         return earlier
     dropped = {each.file for each in earlier.replaced}
+    log.info("Doing %d photos again that have changed, such as %r.", len(dropped), min(dropped))
     return replace(earlier, kept=_rewrite(results, settings, framing, entries, dropped))
 
 

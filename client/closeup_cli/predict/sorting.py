@@ -10,6 +10,7 @@ from pathlib import Path
 from closeup import CloseupError, Result
 from closeup_cli.predict import destinations, labels, paths
 from closeup_cli.predict.inputs import STANDARD_INPUT, Inputs
+from closeup_cli.predict.record import Entry
 from closeup_runtime.uploads import signatures
 from closeup_server.files import photo_files
 from closeup_server.files.label_folders import folder_name, shortened
@@ -31,7 +32,7 @@ def _is_searched(folder: Path, inputs: Inputs) -> bool:
 
 
 class Sorter:
-    """It never moves, changes or removes a file. A photo that is there already is left."""
+    """It never moves, changes or removes a photo. A photo that is there already is left."""
 
     def __init__(
         self, folder: Path, classifier: str | None, link: bool, inputs: Inputs, taken: Iterable[str]
@@ -66,6 +67,14 @@ class Sorter:
             else:
                 path = next(each for each in further if self._create(each, source))
         return path.relative_to(self._folder).as_posix()
+
+    def remove_links_of(self, replaced: Iterable[Entry]) -> None:
+        """They would show the new photo under the old one's label."""
+        for entry in replaced:
+            link = self._folder / (entry.copy or "")
+            if entry.copy and link.is_symlink() and link.resolve() == Path(entry.file).resolve():
+                with destinations.writing(self._folder):
+                    link.unlink()
 
     def _create(self, path: Path, source: Path | bytes) -> bool:
         """False if the name is taken."""

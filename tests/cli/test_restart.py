@@ -1,0 +1,49 @@
+"""Jobs of every kind outlast one killed Triton."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from closeup import AsyncClient, Client
+from closeup_cli.inner_models import InnerModels
+from closeup_cli.main import run
+from support import cascades, folders
+from support.checks import until
+from support.serving import closeup_serve
+
+WIDTHS = list(range(32, 112, 8))
+
+
+def test_no_photo_is_lost(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # Short, so that the usual retries are spent long before the server is back.
+    monkeypatch.setattr("closeup._retries.back_off", lambda attempt: 0.3 * (attempt > 4))
+    monkeypatch.setattr("closeup._retries.RESTART_SECONDS", 120)
+    paths = [folders.put(f"in/{width:03}.png", width) for width in WIDTHS]
+
+    def blocking():
+        with Client(grpc_url) as client:
+            client.wait_until_ready()
+            return list(client.predict_many(paths, concurrency=2))
+
+    async def awaiting():
+        async with AsyncClient(serving.server.http_url) as client:
+            await client.wait_until_ready()
+            return [each async for each in client.predict_many(paths, concurrency=2)]
+
+    with closeup_serve(cascades.write_config(tmp_path)) as serving, ThreadPoolExecutor(3) as pool:
+        grpc_url = serving.server.grpc_url
+        with serving.connect() as served, closing(InnerModels(grpc_url, "closeup")) as inner:
+            for each in serving.instances_of("closeup_detector"):
+                each.suspend()
+            many = [pool.submit(blocking), pool.submit(asyncio.run, awaiting())]
+            flags = ["in", "--url", grpc_url, "--out=r.csv", "--concurrency=2"]
+            status = pool.submit(run, ["predict", *flags])
+            until(lambda: served.metric("closeup_requests_in_flight") == 6)
+            serving.process_of("tritonserver").kill()
+
+            # As `closeup check` asks.
+            assert "closeup_detector" in inner.statistics()
+        assert [[x.width for x in each.result()] for each in many] == [WIDTHS] * 2
+        assert status.result() == 0
+    assert [width for _, width in folders.widths("r.csv")] == WIDTHS
