@@ -74,8 +74,8 @@ def test_pictures_overwrite_neither_inputs_nor_each_other(predict, tmp_path):
     assert (tmp_path / "a.closeup.jpg").read_bytes() == photos.jpeg()
     with Image.open("a-2.closeup.jpg") as first, Image.open("a-3.closeup.jpg") as second:
         assert (first.size, second.size) == ((640, 480), (50, 40))
-        # The box's outline is drawn; its inside is left alone.
-        assert first.getpixel((200, 399))[1] > 150
+        # The outline is drawn around the box; its inside is left alone.
+        assert first.getpixel((200, 400))[1] > 150
         assert first.getpixel((200, 300)) == pytest.approx((255, 0, 0), abs=3)
 
 
