@@ -109,12 +109,19 @@ class Live:
             self._waiting.clear()
             self._is_lost = True
             self._changed.notify()
+        causes = set()
         for attempt in itertools.count():
             time.sleep(back_off(attempt))
             if self._is_stopped():
                 break
-            with suppress(CloseupError):
+            try:
                 video = Video(self._source)
+            except CloseupError as error:
+                # A changed password would otherwise look like a long outage.
+                if str(error) not in causes:
+                    log.warning("Still trying: %s", printable(str(error)))
+                causes.add(str(error))
+            else:
                 log.info("%s is back.", self._name)
                 return video
         return None
