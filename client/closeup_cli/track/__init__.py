@@ -1,0 +1,1 @@
+"""`closeup track`."""

@@ -1,0 +1,107 @@
+"""The annotated video, as H.264 in MP4, which every browser plays."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import Colorspace, VideoReformatter
+from PIL import Image, ImageDraw
+
+from closeup import DetectedObject, Track, TrackedFrame, TrackedObject
+from closeup._drawing import annotate, load_font
+from closeup._images import picture_of
+from closeup._video.lines import Line
+from closeup_cli.predict import destinations
+
+_TICK = Fraction(1, 1000)
+_BT709 = 1
+
+
+class Movie:
+    """It has the size of its first frame, and each frame keeps its time."""
+
+    def __init__(self, path: Path, lines: Sequence[Line], font: Path | None) -> None:
+        self._path, self._lines, self._font = path, lines, font
+        destinations.make(path.parent)
+        with self._writing():
+            # With its index first, a browser can play it while it loads.
+            self._container = av.open(f"file:{path}", "w", "mp4", {"movflags": "faststart"})
+        self._stream = self._container.add_stream(
+            "libx264", options={"preset": "veryfast", "bf": "0"}, time_base=_TICK
+        )
+        self._stream.codec_context.colorspace = _BT709
+        self._reformatter, self._tick = VideoReformatter(), -1
+        self._counts: Counter[tuple[int, str]] = Counter()
+        self._counted: dict[int, Counter[tuple[int, str]]] = {}
+
+    def add(self, event: TrackedFrame | Track) -> None:
+        if isinstance(event, Track):
+            self._count(event)
+            del self._counted[event.track]
+            return
+        for each in event.objects:
+            self._count(each)
+        height, width = event.image.shape[:2]
+        if self._tick < 0:
+            # Colour is stored for squares of four pixels.
+            self._stream.width, self._stream.height = width + width % 2, height + height % 2
+        objects: list[DetectedObject] = list(map(_captioned, event.objects))
+        drawn = annotate(picture_of(event.image), objects, (width, height), self._font, False)
+        picture = picture_of(drawn)
+        self._draw_lines(picture)
+        frame = self._reformatter.reformat(
+            av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24"),
+            self._stream.width,
+            self._stream.height,
+            "yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+        )
+        self._tick = max(round(event.time / _TICK), self._tick + 1)
+        frame.pts, frame.time_base = self._tick, _TICK
+        with self._writing():
+            self._container.mux(self._stream.encode(frame))
+
+    def close(self) -> None:
+        with self._writing(), self._container:
+            self._container.mux(self._stream.encode(None))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with destinations.writing(self._path):
+            try:
+                yield
+            except av.FFmpegError as error:
+                raise OSError(error.errno, error.strerror) from error
+
+    def _count(self, tracked: TrackedObject | Track) -> None:
+        now: Counter[tuple[int, str]] = Counter((x.line, x.direction) for x in tracked.crossings)
+        self._counts += now - self._counted.get(tracked.track, Counter())
+        self._counted[tracked.track] = now
+
+    def _draw_lines(self, picture: Image.Image) -> None:
+        """Each count stands on the side that it leads to."""
+        draw, size = ImageDraw.Draw(picture), max(14, max(picture.size) // 36)
+        font = load_font(self._font, size)
+        for index, line in enumerate(self._lines):
+            ends = np.array([[line.x1, line.y1], [line.x2, line.y2]])
+            draw.line(ends.ravel().tolist(), "yellow", max(2, size // 8))
+            middle = ends.clip(0, picture.size).mean(axis=0)
+            right = np.array([line.y1 - line.y2, line.x2 - line.x1]) / line.length
+            for way, side in (("in", 1), ("out", -1)):
+                x, y = middle + side * right * (2.5 * size, size)
+                text = f"{way} {self._counts[index, way]}"
+                draw.text((x, y), text, "yellow", font, "mm", stroke_width=2, stroke_fill="black")
+
+
+def _captioned(found: TrackedObject) -> DetectedObject:
+    """The class id chooses the colour. A part's box is of another frame, so only its text shows."""
+    answers = dict(found.classifications)
+    for parts in found.parts.values():
+        answers |= parts[0].classifications if parts else {}
+    label = f"#{found.track} {found.label}"
+    return replace(found, label=label, class_id=found.track, classifications=answers, parts={})
