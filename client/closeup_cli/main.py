@@ -10,17 +10,20 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from closeup import CloseupError
+from closeup._video import names
 from closeup_cli import build, serve
 from closeup_cli.bench import arguments as bench
 from closeup_cli.check import arguments as check
 from closeup_cli.eval import arguments as evaluate
 from closeup_cli.init import arguments as init
 from closeup_cli.predict import arguments as predict
+from closeup_cli.track import arguments as track
 from closeup_cli.verb import UsageError, parser_for
 from closeup_cli.web import arguments as web
 
 VERBS = {
     "predict": predict.VERB,
+    "track": track.VERB,
     "serve": serve.VERB,
     "web": web.VERB,
     "build": build.VERB,
@@ -72,7 +75,10 @@ def run(argv: Sequence[str]) -> int:
 def parse(argv: Sequence[str]) -> Namespace:
     """Exits with the status 2 for wrong usage."""
     parser = parser_for(VERBS)
-    args = parser.parse_args(argv)
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        # One may be a camera's URL, with its password.
+        parser.error(f"unrecognized arguments: {' '.join(map(names.shown, unknown))}")
     try:
         for check_flags in VERBS[args.verb].checks:
             check_flags(args)
