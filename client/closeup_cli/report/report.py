@@ -105,7 +105,7 @@ class _Crops:
     def _picture(self) -> Image.Image | None:
         try:
             return self._load()
-        except (CloseupError, OSError):
+        except (CloseupError, OSError, ValueError):
             return None
 
     def of(self, box: Box | None) -> bytes | None:

@@ -28,7 +28,7 @@ export function showCascade({ cascade, outage }) {
   if (outage) say("down", `${outage.message} This page keeps trying.`);
   if (!cascade && !outage) return;
   byId("server").dataset.state = outage ? "down" : "ready";
-  say("server", outage ? "Server unavailable" : "Ready");
+  say("server", outage ? "Unavailable" : "Ready");
   if (cascade && cascade.build !== described) {
     described = cascade.build;
     byId("server").title = `The cascade ${cascade.name}, build ${cascade.build}`;

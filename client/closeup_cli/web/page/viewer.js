@@ -56,12 +56,14 @@ export class Viewer {
     if (isNew) {
       this.#bitmap?.close();
       this.#bitmap = null;
+      this.#stage.classList.toggle("blank", !picture);
     }
     this.#refresh();
     if (!isNew || !picture) return;
     const bitmap = await decode(picture);
     if (picture !== this.#picture) return bitmap?.close();
     this.#bitmap = bitmap;
+    this.#stage.classList.toggle("blank", !bitmap);
     this.#refresh();
   }
 
@@ -81,9 +83,9 @@ export class Viewer {
   }
 
   #draw() {
-    const { clientWidth, clientHeight } = this.#stage;
     this.#scene = null;
     this.#canvas.hidden = !this.#bitmap;
+    const { clientWidth, clientHeight } = this.#stage;
     if (!this.#bitmap || !clientWidth || !clientHeight) return;
     const { width, height } = this.#bitmap;
     const most = Math.max(MOST_ZOOM, LEAST_SIDE / Math.max(width, height));
