@@ -8,7 +8,7 @@ from closeup_server.files.label_folders import folder_name, label_of
 from closeup_server.files.photo_files import is_hidden
 
 # Random text would hardly ever hold an escape, or a name that is special.
-PIECES = st.sampled_from([*"a./\\%: -\né", "2F", "25", "NUL", "(none)"])
+PIECES = st.sampled_from([*"a./\\%: -\né", "%2F", "%25", "NUL", "(none)"])
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_label_and_its_folder(label, name):
     assert (folder_name(label), label_of(name)) == (name, label)
 
 
-@given(st.lists(PIECES, max_size=4).map("".join) | st.text(max_size=9))
+@given(PIECES | st.lists(PIECES, max_size=4).map("".join) | st.text(max_size=9))
 def test_a_label_makes_one_visible_folder_from_which_it_is_read_back(label):
     name = folder_name(label)
     assert not set(name) & set("/\\\0")

@@ -158,9 +158,10 @@ def test_files_that_are_not_images_are_skipped_and_counted(predict, tmp_path, ca
         (photos.encode(photos.canvas((46, 9)), "TIFF"), ["-"]),
         (b"a.png\n./a.png\n", ["a.png"]),
         (b"a.png\0", ["a.png"]),
+        (b"a.png\ra.png\r", ["a.png"]),
         ("a.png \r\n\r\n".encode("utf-16"), ["a.png"]),
     ],
-    ids=["a photo", "a tiff", "lines", "find -print0", "powershell"],
+    ids=["a photo", "a tiff", "lines", "find -print0", "CR", "powershell"],
 )
 def test_standard_input(predict, monkeypatch, capsys, piped, names):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped)))

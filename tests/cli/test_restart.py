@@ -1,8 +1,10 @@
-"""Jobs of every kind outlast one killed Triton."""
+"""Jobs of every kind outlast a server that goes away."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+
+import pytest
 
 from closeup import AsyncClient, Client
 from closeup_cli.inner_models import InnerModels
@@ -47,3 +49,29 @@ def test_no_photo_is_lost(tmp_path, monkeypatch):
         assert [[x.width for x in each.result()] for each in many] == [WIDTHS] * 2
         assert status.result() == 0
     assert [width for _, width in folders.widths("r.csv")] == WIDTHS
+
+
+@pytest.mark.parametrize("truth", [["--yolo", "labels"], ["--classifier", "red"]])
+def test_eval_waits_longer_than_the_retries_last(paint, paint_config, tmp_path, monkeypatch, truth):
+    def describe_then_stop_serving(client):
+        cascade = describe(client)
+        draining.touch()
+        return cascade
+
+    def pause(attempt):
+        attempts.append(attempt)
+        if attempt == 9:
+            draining.unlink(missing_ok=True)
+        return 0
+
+    describe, attempts = Client.describe, []
+    monkeypatch.setattr(Client, "describe", describe_then_stop_serving)
+    monkeypatch.setattr("closeup._retries.back_off", pause)
+    monkeypatch.chdir(tmp_path)
+    folders.put("images/level 255/a.png")
+    folders.write("labels/level 255/a.txt", b"0 .25 .25 .5 .5")
+    flags = ["--config", str(paint_config), "--url", paint.server.grpc_url]
+    with paint.draining() as draining:
+        draining.unlink()
+        assert run(["eval", "images", *truth, *flags]) == 0
+    assert max(attempts) == 9

@@ -145,7 +145,7 @@ def _paths_in(content: bytes) -> list[Path]:
     # No list of names has these, and nearly every other binary file does.
     if re.search(r"[\x01-\x08]|\0\0", text):
         return []
-    entries = re.split(r"\0" if "\0" in text else r"\r?\n", text)
+    entries = re.split(r"\0" if "\0" in text else r"\r\n?|\n", text)
     paths = [Path(each) for each in entries if each.strip(' \t"')]
     # Spaces around a name are part of it only if there is such a file.
     paths = [x if os.path.lexists(x) else Path(str(x).strip().strip('"')) for x in paths]
