@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from closeup_runtime import frame_store, triton
+from closeup_runtime.contract import sizes
 from closeup_runtime.serving.admission import Capacity
 from closeup_runtime.serving.reception import Door, Reception, Services
 from closeup_runtime.settings import Settings
@@ -24,19 +25,15 @@ class PublicModel:
             # Three bytes a pixel, and half as much again for the gaps between frames.
             self._store = frame_store.FrameStore(kept_bytes=9 * share // 2)
         worker = args["model_instance_name"] if capacity.instances > 1 else None
+        settings = Settings.read(self.folder)
+        self._most_characters = sizes.for_all_parameters(settings)
         self._reception = Reception(
-            args["model_name"],
-            worker,
-            Settings.read(self.folder),
-            capacity,
-            triton,
-            self._store,
-            self.door,
+            args["model_name"], worker, settings, capacity, triton, self._store, self.door
         )
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
-            self._reception.submit(triton.Request(request))
+            self._reception.submit(triton.Request(request, self._most_characters))
 
     def is_ready(self) -> bool:
         """The container's Triton asks this for its readiness routes. The embedded one doesn't."""

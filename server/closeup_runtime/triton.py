@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import triton_python_backend_utils as pb_utils
 
+from closeup_runtime.contract import sizes
 from closeup_runtime.contract.errors import ModelError, RequestError
 from closeup_runtime.serving.metrics import Family, Metric
 from closeup_runtime.tensors import Array, OnDevice, Tensors
@@ -83,18 +85,26 @@ def metric(family: Family, labels: Mapping[str, str]) -> Metric:
 class Request:
     """Holds arrays, not Triton's request, which would keep its shared memory meanwhile."""
 
-    def __init__(self, request: Any) -> None:
+    def __init__(self, request: Any, most_characters: int) -> None:
+        """`most_characters` limits all parameters together."""
         self._sender = request.get_response_sender()
         self.inputs: Tensors = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
-        self.parameters: Mapping[str, object] | None
-        try:
-            self.parameters = json.loads(request.parameters() or "{}")
-        except ValueError:
-            self.parameters = None
+        self._parameters: Mapping[str, object] | None = None
+        self._characters, self._most_characters = 0, most_characters
+        with suppress(ValueError):
+            text = request.parameters() or "{}"
+            self._characters = len(text)
+            if len(text) <= most_characters:
+                self._parameters = json.loads(text)
         # The route /generate passes these two on as parameters.
-        given = self.parameters or {}
+        given = self._parameters or {}
         self.id = _request_id(request) or str(given.get("id", ""))
         self.timeout_seconds = (request.timeout() or _finite(given.get("timeout"))) / 1e6
+
+    @property
+    def parameters(self) -> Mapping[str, object] | None:
+        sizes.check("the text of all parameters", self._characters, self._most_characters)
+        return self._parameters
 
     def is_cancelled(self) -> bool:
         return bool(self._sender.is_cancelled())

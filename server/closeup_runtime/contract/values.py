@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any, assert_never
 
+from closeup_runtime.contract import sizes
 from closeup_runtime.contract.errors import RequestError, quoted, suggestion
 from closeup_runtime.contract.parameters import NO_CLASS, Kind
 from closeup_runtime.settings import LOWEST_SCORE, Settings
@@ -21,6 +22,8 @@ class GivenBox:
 
 def read(kind: Kind, key: str, value: object, settings: Settings) -> Any:
     """A list of names comes back as their positions."""
+    code = "too_many_crops" if kind == "boxes" else "parameter_invalid"
+    sizes.check(key, len(str(value)), sizes.for_a_parameter(kind, settings), code)
     match kind:
         case "threshold" | "score":
             return _score(key, value, lowest=LOWEST_SCORE if kind == "threshold" else 0)
