@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from closeup_runtime.contract.errors import ModelError
+from closeup_runtime.contract.errors import BadOutputError, ModelError
 
 Result = TypeVar("Result")
 
@@ -42,17 +42,21 @@ class Isolation:
         `examine` raises if it can tell that the request is at fault, which is the usual case and
         keeps the culprit out of the retries. A retry that fails in the decoder means a stream of
         culprits, so for a while every request is examined first. The last attempt has the cascade
-        to itself.
+        to itself. A bad output is not retried, since the network would give it again.
         """
         if time.monotonic() < self._wary_until:
             examine()
         try:
             return self._shared(attempt)
+        except BadOutputError:
+            raise
         except ModelError:
             examine()
         self._on_retry()
         try:
             return self._shared(attempt)
+        except BadOutputError:
+            raise
         except ModelError as error:
             if _IN_THE_DECODER.search(str(error)):
                 self._wary_until = time.monotonic() + _WARY_SECONDS
