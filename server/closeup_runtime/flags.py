@@ -10,6 +10,12 @@ from pathlib import Path
 FOLDER_VARIABLE = "CLOSEUP_RUN_FOLDER"
 # The supervisor sets this one when no more requests are to be taken.
 DRAINING = "draining"
+# A public model sets this one to ask for a restart. No answer can be trusted until then.
+BROKEN = "broken"
+
+
+def is_supervised() -> bool:
+    return FOLDER_VARIABLE in os.environ
 
 
 def folder() -> Path:

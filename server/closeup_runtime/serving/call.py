@@ -2,11 +2,11 @@
 
 import secrets
 import threading
-import time
 from collections.abc import Mapping
 from typing import Protocol
 
 from closeup_runtime.contract.errors import RequestError, unavailable
+from closeup_runtime.supervisor.clock import Clock
 from closeup_runtime.tensors import Tensors
 
 # Asking Triton whether the caller is still there takes 0.2 ms.
@@ -18,18 +18,21 @@ _SHORTEST_TIMEOUT_SECONDS = 0.01
 class Request(Protocol):
     id: str
     inputs: Tensors
-    parameters: Mapping[str, object] | None  # None if they can't be read.
     timeout_seconds: float  # 0 for none.
+
+    @property
+    def parameters(self) -> Mapping[str, object] | None:
+        """None if they can't be read. Raises if they are too long to try."""
 
     def is_cancelled(self) -> bool: ...
     def send(self, result: str | RequestError) -> None: ...
 
 
 class Call:
-    def __init__(self, request: Request, most_seconds: float) -> None:
-        self.request = request
+    def __init__(self, request: Request, most_seconds: float, clock: Clock) -> None:
+        self.request, self._clock = request, clock
         self.id = request.id or secrets.token_hex(8)
-        self._arrived = self._asked = time.monotonic()
+        self._arrived = self._asked = self._clock.now
         wanted = request.timeout_seconds
         is_meant = wanted >= _SHORTEST_TIMEOUT_SECONDS
         self._seconds = min(wanted, most_seconds) if is_meant else most_seconds
@@ -40,7 +43,7 @@ class Call:
 
     @property
     def age(self) -> float:
-        return time.monotonic() - self._arrived
+        return self._clock.now - self._arrived
 
     def check(self) -> None:
         """Raises if nobody waits for the answer any more."""
@@ -63,8 +66,8 @@ class Call:
     def _reason_to_stop(self) -> tuple[str, str] | None:
         if self.age > self._seconds:
             return "timed_out", f"no answer was ready within {self._seconds:g} s"
-        if time.monotonic() > self._asked + _ASK_SECONDS:
-            self._asked = time.monotonic()
+        if self._clock.now > self._asked + _ASK_SECONDS:
+            self._asked = self._clock.now
             if self.request.is_cancelled():
                 return "cancelled", "the caller has gone"
         return None

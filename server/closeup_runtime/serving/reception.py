@@ -23,16 +23,17 @@ from closeup_runtime.frame_store import FrameStore
 from closeup_runtime.serving import metrics
 from closeup_runtime.serving.admission import Admission, Capacity
 from closeup_runtime.serving.call import Call, Request
+from closeup_runtime.serving.inner_models import InnerModels
 from closeup_runtime.serving.isolation import Isolation
 from closeup_runtime.serving.metrics import Metrics, Registry
 from closeup_runtime.settings import Settings
+from closeup_runtime.supervisor.clock import Clock
 from closeup_runtime.tensors import Array, Infer
 
 Result = TypeVar("Result")
 
 _WATCH_SECONDS = 0.1
 _NO_SHARED_MEMORY = re.compile(r"Failed to increase the shared memory|No space left on device")
-_DEAD_PROCESS = re.compile(r"Stub process .* is not healthy|Stub unhealthy")
 _MOST_LOGGED = 2000
 
 
@@ -93,14 +94,18 @@ class Reception:
         self._flags = flags.Flags(flags.folder())
         self._metrics = Metrics(model, worker, triton.metric)
         self._admission = admission = Admission(capacity, flags.folder() / f"{model}.pixels")
-        stages = Stages(triton.infer, capacity.calls_in_flight, admission.running_requests)
-        dispatcher = Dispatcher(settings, triton.infer, stages, store)
+        self._inner = inner = InnerModels(
+            settings.models, triton.infer, triton.is_ready, self._flags
+        )
+        stages = Stages(inner.infer, capacity.calls_in_flight, admission.running_requests)
+        dispatcher = Dispatcher(settings, inner.infer, stages, store)
         isolation = Isolation(
             flags.folder(), settings.name, on_retry=lambda: self._metrics.add(metrics.RETRIES)
         )
         self._door = make_door(
-            Services(settings, dispatcher, admission, isolation, self._metrics, self._missing_model)
+            Services(settings, dispatcher, admission, isolation, self._metrics, inner.missing)
         )
+        self._clock = Clock()
         self._open: set[Call] = set()
         self._pool = ThreadPoolExecutor(capacity.requests)
         self._closed = threading.Event()
@@ -112,7 +117,7 @@ class Reception:
         return not self._flags.is_set(flags.DRAINING)
 
     def submit(self, request: Request) -> None:
-        call = Call(request, self._settings.limits.request_seconds)
+        call = Call(request, self._settings.limits.request_seconds, self._clock)
         try:
             with ExitStack() as place:
                 # Counted before the flag is read, so that a drain can't overlook it.
@@ -135,7 +140,9 @@ class Reception:
     def _serve(self, call: Call, place: ExitStack) -> None:
         with place:
             try:
-                if call.answer(self._door(call)):
+                result = self._door(call)
+                self._inner.check_trusted()
+                if call.answer(result):
                     self._metrics.add(metrics.REQUESTS, outcome="ok")
                     self._metrics.observe(metrics.LATENCY, call.age)
             except RequestError as error:
@@ -151,6 +158,7 @@ class Reception:
         """A thread that waits for a model can't look up, so this one answers in its place."""
         was_idle = True
         while not self._closed.wait(_WATCH_SECONDS):
+            self._clock.advance()
             calls = list(self._open)
             # Whatever fails now is tried again in a moment, and this thread must outlive it.
             for call in calls:
@@ -169,16 +177,8 @@ class Reception:
     def _explain(self, call: Call, cause: str) -> RequestError:
         if _NO_SHARED_MEMORY.search(cause):
             return shared_memory_full()
-        if _DEAD_PROCESS.search(cause):
-            return unavailable("model_unavailable", "a model's process has died")
         cause = f"an inner model failed; the server's log has request {quoted(call.id)}"
-        return self._missing_model() or RequestError("internal", cause, "INTERNAL")
-
-    def _missing_model(self) -> RequestError | None:
-        for model in self._settings.models.inner:
-            if not self._triton.is_ready(model):
-                return unavailable("model_unavailable", f"the model {model} is not loaded")
-        return None
+        return self._inner.missing() or RequestError("internal", cause, "INTERNAL")
 
     def _fail(self, call: Call, error: RequestError, details: str = "") -> None:
         if not call.answer(error):

@@ -1,21 +1,19 @@
 """Start, watch, restart, drain."""
 
-import fcntl
-import os
-import shutil
+import queue
 import signal
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 
-from closeup_runtime.flags import DRAINING, Flags
-from closeup_runtime.supervisor import trial
+from closeup_runtime.flags import BROKEN, DRAINING, Flags
+from closeup_runtime.supervisor import run_folder, trial
+from closeup_runtime.supervisor.clock import Clock
 from closeup_runtime.supervisor.health import READY
-from closeup_runtime.supervisor.process import TritonProcess, remove_shared_memory
+from closeup_runtime.supervisor.process import TritonProcess
 from closeup_runtime.supervisor.target import SupervisorError, Target
 from closeup_runtime.supervisor.watchdog import Samples, Watchdog
 
@@ -29,8 +27,6 @@ _START_SECONDS = 1800
 # So many faults in a row, each sooner than this after the start, are a crash loop.
 _MOST_FAULTS = 8
 _STEADY_SECONDS = 60
-# Under this much, Triton can't even report why its models fail.
-_LEAST_SHARED_MEMORY = 16 << 20
 
 
 class _FaultError(Exception):
@@ -47,13 +43,14 @@ class Supervisor:
     def __init__(
         self,
         target: Target,
-        run_folder: Path,
+        folder: Path,
         say: Callable[[str], None],
         is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
-        self._target, self._run_folder = target, run_folder
+        self._target, self._folder = target, folder
         self._say, self._is_wanted = say, is_wanted
-        self._flags = Flags(run_folder)
+        self._flags, self._clock = Flags(folder), Clock()
+        self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
         # Of each cascade at the first start. After a restart, callers are already sending work.
         self._trial_seconds: list[float] | None = None
         self._ready_since: float | None = None
@@ -61,9 +58,11 @@ class Supervisor:
 
     def run(self) -> None:
         """Returns after a signal. Raises if Triton can't be started, or kept running."""
-        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        # Not sigtimedwait: after SIGSTOP and SIGCONT, Python's can return a signal that never came.
+        for each in _SIGNALS:
+            signal.signal(each, lambda number, _frame: self._signals.put(number))
         faults = 0
-        with self._own_folder():
+        with run_folder.owned(self._folder):
             while True:
                 self._ready_since = None
                 try:
@@ -71,7 +70,7 @@ class Supervisor:
                 except _StopError:
                     return None
                 except _FaultError as fault:
-                    steady = time.monotonic() - _STEADY_SECONDS
+                    steady = self._clock.now - _STEADY_SECONDS
                     faults = 1 if self._ready_since and self._ready_since < steady else faults + 1
                     self._give_up_or_not(str(fault), faults)
 
@@ -88,8 +87,9 @@ class Supervisor:
         self._say(f"{fault}. Restarting Triton.")
 
     def _run_once(self) -> None:
-        _check_shared_memory()
-        triton = TritonProcess(self._target, self._run_folder)
+        run_folder.check_shared_memory()
+        self._flags.clear(BROKEN)
+        triton = TritonProcess(self._target, self._folder)
         try:
             self._start(triton)
             self._watch(triton)
@@ -100,14 +100,16 @@ class Supervisor:
 
     def _start(self, triton: TritonProcess) -> None:
         """Triton opens its ports only once every model has loaded and run its model_warmup."""
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = self._clock.now + _START_SECONDS
         trials: Future[list[float]] | None = None
         while not (trials and trials.done()):
             self._tick(triton)
             if self._is_draining:
                 raise _StopError
-            if time.monotonic() > deadline:
+            if self._clock.now > deadline:
                 raise _FaultError(f"Triton took over {_START_SECONDS} s")
+            if trials is None and (fault := triton.fault_in_loading(self._clock.now)):
+                raise _FaultError(fault)
             if trials is None and self._sample():
                 triton.find_models()
                 trials = _in_a_thread(self._try_cascades)
@@ -117,13 +119,14 @@ class Supervisor:
         except (SupervisorError, OSError, HTTPException) as error:
             if isinstance(error, SupervisorError) and self._trial_seconds is None:
                 raise
-            raise _FaultError(triton.fault() or f"A trial request failed ({error})") from error
-        self._ready_since = time.monotonic()
+            fault = triton.fault(self._clock.now)
+            raise _FaultError(fault or f"A trial request failed ({error})") from error
+        self._ready_since = self._clock.now
         self._flags.set(READY)
         self._say("ready")
 
     def _try_cascades(self) -> list[float]:
-        return [trial.run(self._target.http, each) for each in self._target.cascades]
+        return [trial.run(self._target.http, each, self._clock) for each in self._target.cascades]
 
     def _watch(self, triton: TritonProcess) -> None:
         """Returns when a drain is complete."""
@@ -133,9 +136,9 @@ class Supervisor:
         sampled = 0.0
         while True:
             self._tick(triton)
-            if not self._is_draining and time.monotonic() < sampled + _SAMPLE_SECONDS:
+            if not self._is_draining and self._clock.now < sampled + _SAMPLE_SECONDS:
                 continue
-            samples, sampled = self._sample(), time.monotonic()
+            samples, sampled = self._sample(), self._clock.now
             for watchdog in watchdogs:
                 if fault := watchdog.fault(samples, sampled):
                     raise _FaultError(fault)
@@ -157,16 +160,20 @@ class Supervisor:
                 return self._tick(triton)
 
     def _tick(self, triton: TritonProcess) -> None:
-        if received := signal.sigtimedwait(_SIGNALS, _TICK_SECONDS):
-            if self._is_draining or received.si_signo not in _DRAINING_SIGNALS:
+        with suppress(queue.Empty):
+            received = self._signals.get(timeout=_TICK_SECONDS)
+            if self._is_draining or received not in _DRAINING_SIGNALS:
                 raise _StopError
             self._is_draining = True
             self._flags.clear(READY)
             self._flags.set(DRAINING)
         if not self._is_wanted():
             raise _StopError
-        if fault := triton.fault():
+        self._clock.advance()
+        if fault := triton.fault(self._clock.now):
             raise _FaultError(fault)
+        if self._flags.is_set(BROKEN):
+            raise _FaultError("Triton has given up on a model's process")
 
     def _sample(self) -> Samples | None:
         try:
@@ -174,35 +181,6 @@ class Supervisor:
         except (OSError, HTTPException):
             return None
         return Samples(text) if status == 200 and "nv_" in text else None
-
-    @contextmanager
-    def _own_folder(self) -> Iterator[None]:
-        folder = self._run_folder
-        try:
-            folder.mkdir(mode=0o700, exist_ok=True)
-            descriptor = os.open(folder, os.O_RDONLY)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            cause = "in use" if isinstance(error, BlockingIOError) else error.strerror
-            raise SupervisorError(
-                f"Can't take {folder} ({cause}). Set CLOSEUP_RUN_FOLDER to a new folder."
-            ) from error
-        # A supervisor that was killed has left these.
-        remove_shared_memory(folder)
-        for flag in (READY, DRAINING):
-            self._flags.clear(flag)
-        try:
-            yield
-        finally:
-            self._flags.remove_all()
-            os.close(descriptor)
-
-
-def _check_shared_memory() -> None:
-    if (free := shutil.disk_usage("/dev/shm").free) < _LEAST_SHARED_MEMORY:
-        raise SupervisorError(
-            f"/dev/shm has only {free >> 20} MB free. Give it 2 GB (in Docker, --shm-size=2g)."
-        )
 
 
 def _in_a_thread(work: Callable[[], list[float]]) -> Future[list[float]]:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import secrets
+import socket
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -37,10 +38,19 @@ class Endpoint:
     host: str
     port: int
 
+    @property
+    def socket_file(self) -> Path | None:
+        """Triton's HTTP library takes an address such as unix:/run/triton."""
+        return Path(self.host.removeprefix("unix:")) if self.host.startswith("unix:") else None
+
     def ask(self, route: str, timeout: float, body: object = None) -> tuple[int, str]:
         """The status and the text. Raises OSError or HTTPException."""
-        host = "127.0.0.1" if self.host == "0.0.0.0" else self.host
+        host = "127.0.0.1" if self.host == "0.0.0.0" or self.socket_file else self.host
         with closing(HTTPConnection(host, self.port, timeout=timeout)) as connection:
+            if self.socket_file:
+                connection.sock = socket.socket(socket.AF_UNIX)
+                connection.sock.settimeout(timeout)
+                connection.sock.connect(str(self.socket_file))
             if body is None:
                 connection.request("GET", route)
             else:

@@ -2,9 +2,9 @@
 
 import base64
 import re
-import time
 
 from closeup_runtime.models import Role
+from closeup_runtime.supervisor.clock import Clock
 from closeup_runtime.supervisor.target import Endpoint, SupervisorError, Watched
 
 _TIMEOUT_SECONDS = 300
@@ -13,7 +13,7 @@ _CROP_SIDE = 8
 _NO_FAULT = re.compile(r'"(overloaded|timed_out|shutting_down|\w+_too_large): ')
 
 
-def run(http: Endpoint, cascade: Watched) -> float:
+def run(http: Endpoint, cascade: Watched, clock: Clock) -> float:
     """The seconds that the slowest request took."""
     preprocess = cascade.repository / cascade.models.name(Role.PREPROCESS)
     photo = (preprocess / "warmup/gradient.jpg").read_bytes()
@@ -26,15 +26,15 @@ def run(http: Endpoint, cascade: Watched) -> float:
     for classifier in cascade.settings["classifiers"]:
         crop = {"inputs": _one_crop(), "parameters": {"classifier": classifier}}
         requests.append((f"{cascade.models.name(Role.CROPS_DOOR)}/infer", crop))
-    return max(_timed(http, *each) for each in requests)
+    return max(_timed(http, clock, *each) for each in requests)
 
 
-def _timed(http: Endpoint, route: str, body: object) -> float:
-    start = time.monotonic()
+def _timed(http: Endpoint, clock: Clock, route: str, body: object) -> float:
+    start = clock.now
     status, text = http.ask(f"/v2/models/{route}", _TIMEOUT_SECONDS, body)
     if status != 200 and not _NO_FAULT.search(text):
         raise SupervisorError(f"The cascade loaded, but a trial request failed: {text}")
-    return time.monotonic() - start
+    return clock.now - start
 
 
 def _one_crop() -> list[dict[str, object]]:

@@ -14,7 +14,8 @@ _ERROR_LINE = re.compile(
 )
 
 
-def explain(log: str) -> str:
+def explain(log: str, observed: str) -> str:
+    """`observed` is what the supervisor saw."""
     if found := _MISSING_LIBRARY.search(log):
         return f"Triton needs the library {found[1]}. Install the system package that holds it."
     if "shared memory" in log and ("No space left" in log or "Failed to increase" in log):
@@ -31,7 +32,7 @@ def explain(log: str) -> str:
         return f"The model {found[1]} failed to load: {_first_sentence(found[2])}\n{remedy}"
     if found := _ERROR_LINE.search(log):
         return f"Triton stopped: {_first_sentence(found[1])}"
-    return "Triton stopped without giving a reason. Check that memory has not run out."
+    return f"{observed} Check that memory has not run out."
 
 
 def _first_sentence(message: str) -> str:

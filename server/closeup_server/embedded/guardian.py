@@ -1,4 +1,4 @@
-"""Runs the supervisor for the embedded server, and cleans up however Closeup ends.
+"""Runs the embedded server's supervisor, and cleans up however Closeup ends.
 
 Usage: python -m closeup_server.embedded.guardian PARENT_PID WORKSPACE COMMAND...
 
@@ -13,26 +13,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from closeup_runtime.flags import Flags
 from closeup_runtime.supervisor.loop import Supervisor
-from closeup_runtime.supervisor.process import remove_shared_memory
 from closeup_runtime.supervisor.target import SupervisorError, Target
+from closeup_server.embedded import leftovers
+from closeup_server.embedded.leftovers import run_folder
 
 LOG = "triton.log"
 # Starts the last line, if the supervisor gives up.
 FAILED = "failed: "
 _MOST_LOG_BYTES = 32 << 20
-
-
-def run_folder(workspace: Path) -> Path:
-    """In memory, so that a full disk can't keep a flag from being set."""
-    return Path("/dev/shm", workspace.name)
-
-
-def remove_leftovers(workspace: Path) -> None:
-    remove_shared_memory(run_folder(workspace))
-    Flags(run_folder(workspace)).remove_all()
-    shutil.rmtree(workspace, ignore_errors=True)
 
 
 def rotate(log: Path, most_bytes: int = _MOST_LOG_BYTES) -> None:
@@ -46,15 +35,6 @@ def rotate(log: Path, most_bytes: int = _MOST_LOG_BYTES) -> None:
 
 
 def guard(parent: int, workspace: Path, command: list[str]) -> int:
-    def say(line: str) -> None:
-        with suppress(OSError):
-            print(line, flush=True)
-            print(f"closeup: {line}", file=sys.stderr, flush=True)
-
-    def is_wanted() -> bool:
-        rotate(workspace / LOG)
-        return os.getppid() == parent
-
     # A restart needs these files, and systemd's cleaner of /tmp leaves a locked folder alone.
     fcntl.flock(os.open(workspace, os.O_RDONLY), fcntl.LOCK_SH)
     # The models' processes inherit this. One that wakes then lets the running one finish its turn,
@@ -62,13 +42,34 @@ def guard(parent: int, workspace: Path, command: list[str]) -> int:
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     try:
-        Supervisor(Target.of(command), run_folder(workspace), say, is_wanted).run()
-    except SupervisorError as error:
-        say(f"{FAILED}{error}")
+        for folder in (workspace, run_folder(workspace)):
+            leftovers.mark(folder)
+        _supervise(parent, workspace, command)
+    except (SupervisorError, OSError) as error:
+        _say(f"{FAILED}{error}")
         return 1
     finally:
-        remove_leftovers(workspace)
+        leftovers.remove(workspace)
     return 0
+
+
+def _supervise(parent: int, workspace: Path, command: list[str]) -> None:
+    def is_wanted() -> bool:
+        rotate(workspace / LOG)
+        return os.getppid() == parent
+
+    Supervisor(Target.of(command), run_folder(workspace), _say, is_wanted).run()
+
+
+def _say(line: str) -> None:
+    with suppress(OSError):
+        print(line, flush=True)
+    _log(line)
+
+
+def _log(line: str) -> None:
+    with suppress(OSError):
+        sys.stderr.write(f"closeup: {line}\n")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import tempfile
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from closeup_server.embedded import host
+from closeup_server.embedded import host, leftovers, python_backend
 from closeup_server.embedded.ports import Ports
 from closeup_server.errors import StartError
 from closeup_server.files import folders
@@ -29,7 +29,9 @@ _REUSE_MEMORY = {
 
 def make_workspace(repository: Path) -> Path:
     """A private folder with the three backends and the models."""
-    workspace = Path(tempfile.mkdtemp(prefix="closeup-", dir=_scratch_folder()))
+    scratch = _scratch_folder()
+    leftovers.remove_abandoned(scratch)
+    workspace = Path(tempfile.mkdtemp(prefix=leftovers.PREFIX, dir=scratch))
     try:
         _add_backends(workspace / "backends")
         # Its own files, so that a restart finds them after the cache has been emptied.
@@ -42,12 +44,7 @@ def make_workspace(repository: Path) -> Path:
 
 
 def _add_backends(backends: Path) -> None:
-    """Copies, because Triton refuses a link that leads out of a backend's folder."""
-    triton = host.triton_folder()
-    stub = triton / "python_backend_stubs" / host.python_version() / "triton_python_backend_stub"
-    (backends / "python").mkdir(parents=True)
-    for path in (*folders.files_in(triton / "backends/python"), stub):
-        shutil.copy(path, backends / "python")
+    python_backend.copy_to(backends / "python")
     for name in ("dali", "onnxruntime"):
         (backends / name).mkdir()
         shutil.copy(
@@ -63,9 +60,10 @@ def _link_or_copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
-def _scratch_folder() -> str:
-    for folder in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
-        is_plain = folders.suits_triton(Path(folder))
+def _scratch_folder() -> Path:
+    for folder in map(Path, (tempfile.gettempdir(), "/tmp", "/var/tmp")):
+        # The run's folder in /dev/shm has the workspace's name.
+        is_plain = folders.suits_triton(folder) and folder.resolve() != leftovers.SHARED_MEMORY
         if is_plain and os.access(folder, os.W_OK) and not os.statvfs(folder).f_flag & os.ST_NOEXEC:
             return folder
     raise StartError(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from closeup_runtime import frame_store
-from closeup_server.embedded import diagnosis, guardian, host, launch
+from closeup_server.embedded import diagnosis, guardian, host, launch, leftovers, python_backend
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.errors import StartError
 from closeup_server.files import folders
@@ -41,10 +41,13 @@ class EmbeddedServer:
     def __enter__(self) -> Self:
         environment = launch.environment(self.device)
         self._workspace = launch.make_workspace(self._repository)
+        python_backend.adjust(self._workspace / "backends/python")
+        # DALI leaves the code that it generates there.
+        environment["TMPDIR"] = str(self._workspace)
         # On a GPU, DALI would upload the whole frame for each call, and not only the part it needs.
         if self.device == "cpu":
             # With this prefix, the supervisor removes the files as it does Triton's own regions.
-            environment[frame_store.VARIABLE] = f"{guardian.run_folder(self._workspace)}_frames_"
+            environment[frame_store.VARIABLE] = f"{leftovers.run_folder(self._workspace)}_frames_"
         self.log_path = self._workspace / guardian.LOG
         # Kept open, so that it can still be read once the guardian has removed the workspace.
         self._log = self.log_path.open("a+", errors="replace")
@@ -78,9 +81,11 @@ class EmbeddedServer:
     def __exit__(self, *_exception: object) -> None:
         """Stops at once."""
         self._guardian.send_signal(signal.SIGHUP)
+        # Or one that is paused would be waited for without end.
+        self._guardian.send_signal(signal.SIGCONT)
         self._guardian.wait()
         # Already done, unless the guardian itself was killed.
-        guardian.remove_leftovers(self._workspace)
+        leftovers.remove(self._workspace)
         self._log.close()
 
     def drain(self) -> None:
@@ -114,8 +119,8 @@ class EmbeddedServer:
         message = (
             self._last_words or "The supervisor was killed. Check that memory has not run out."
         )
-        if not self._was_ready and message.startswith("Triton ended"):
-            message = diagnosis.explain(text)
+        if not self._was_ready and message.endswith("before it was ready."):
+            message = diagnosis.explain(text, message)
         saved = folders.cache() / guardian.LOG
         try:
             saved.parent.mkdir(parents=True, exist_ok=True)

@@ -2,12 +2,14 @@
 
 import shutil
 import signal
+import time
 
+import psutil
 import pytest
 
-from closeup import ServerError
+from closeup import Client, ServerError, UnavailableError
 from closeup_runtime.supervisor import health
-from closeup_server.embedded import guardian
+from closeup_server.embedded import guardian, python_backend
 from support import cascades, mounts, photos, traps
 from support.checks import assert_same, at_once, until
 from support.serving import closeup_serve
@@ -46,7 +48,7 @@ def assert_recovers(serving, request_in_flight, message):
 
 
 def test_it_listens_on_the_address_that_was_asked_for(serving):
-    sockets = serving.process_of("tritonserver").net_connections()
+    sockets = [each for process in serving.family() for each in process.net_connections()]
     assert {each.laddr.ip.removeprefix("::ffff:") for each in sockets} == {"127.0.0.2"}
 
 
@@ -82,10 +84,12 @@ def test_a_crop_that_breaks_the_classifier_s_batch_fails_alone(serving):
 
 def test_our_own_fault_takes_one_line_of_the_log_and_shows_nothing_of_the_server(serving):
     with serving.connect() as served:
-        served.settle()
+        retries = served.settled("closeup_retries_total")
         before = serving.server.log_path.read_text()
         error = served.send(GIVES_NAN, request_id="order 7").result()
         added = until(lambda: serving.server.log_path.read_text().removeprefix(before))
+        # The network would give NaN again.
+        assert served.settled("closeup_retries_total") == retries
 
     assert (
         error.message() == "internal: an inner model failed; the server's log has request 'order 7'"
@@ -93,6 +97,30 @@ def test_our_own_fault_takes_one_line_of_the_log_and_shows_nothing_of_the_server
     (line,) = added.splitlines()
     assert "'order 7'" in line
     assert "red returned NaN" in line
+
+
+def test_a_pause_of_the_whole_server_loses_nothing(serving):
+    with serving.connect() as served:
+        expected, family = served.predict(GOOD), serving.family()
+        # Stopped first, so that Triton is sure to be waiting for it.
+        held = serving.process_of("closeup_preprocess_0_0")
+        held.suspend()
+        sent = [served.send(GOOD, timeout=10_000_000) for _ in range(6)]
+        until(lambda: served.metric("closeup_requests_in_flight") == 6)
+        everyone = [psutil.Process(serving.process.pid), *family]
+        for each in everyone:
+            each.suspend()
+        # Longer than both stall_seconds and the requests' timeout.
+        time.sleep(11)
+        for each in set(everyone) - {held}:
+            each.resume()
+        # Time for every watcher to look, while the requests are still open.
+        time.sleep(1.5)
+        held.resume()
+
+        for each in sent:
+            assert_same(each.result(), expected)
+    assert set(serving.family()) == set(family)
 
 
 def test_a_model_that_never_returns(serving):
@@ -128,6 +156,29 @@ def test_sigterm_finishes_what_was_accepted_and_takes_no_more(serving):
     assert (late.status(), late.message()[:14]) == ("StatusCode.UNAVAILABLE", "shutting_down:")
     assert serving.process.wait() == 0
     assert serving.leftovers() == []
+
+
+def test_a_process_that_triton_finds_unhealthy(paint_repository, monkeypatch, caplog):
+    # As in the container, Triton gives up on a process after a second.
+    monkeypatch.setattr(python_backend, "WAIT_FOR_MODELS", (b"sem_wait", b"sem_wait"))
+    with cascades.serve(paint_repository) as served:
+        expected = served.predict(GOOD)
+        held = next(x for x in served.processes() if "closeup_preprocess_0_0" in x.cmdline())
+        # The supervisor would otherwise race the answer with its restart.
+        supervisor = psutil.Process(served.server.pid)
+        supervisor.suspend()
+        held.suspend()
+        error = served.send(GOOD).result()
+        assert error.status() == "StatusCode.UNAVAILABLE"
+        assert error.message().startswith("model_unavailable: ")
+        # This needs other processes, but no answer is trusted until the restart.
+        with pytest.raises(UnavailableError, match="model_unavailable: "):
+            served.client.classify([photos.canvas((8, 8))], classifier="red")
+        supervisor.resume()
+
+        with Client(served.server.http_url, retries=99, timeout=300) as client:
+            assert_same(client.predict(GOOD), expected)
+    assert "Triton has given up on a model's process. Restarting Triton." in caplog.messages
 
 
 def test_a_small_dev_shm_and_then_a_crash_loop(tmp_path):

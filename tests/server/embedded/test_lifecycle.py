@@ -4,13 +4,16 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from closeup_cli.main import run
-from closeup_server.embedded import launch
+from closeup_server.embedded import launch, leftovers
 from closeup_server.embedded.ports import Ports
 from closeup_server.embedded.server import EmbeddedServer
 from closeup_server.errors import StartError
@@ -33,6 +36,65 @@ def test_it_stays_on_loopback_with_telemetry_off_and_nothing_outlives_a_kill(
     assert sum(each.status == psutil.CONN_LISTEN for each in sockets) >= 3
     assert (addresses, telemetry) == ({"127.0.0.1"}, {"1"})
     until(lambda: not serving.leftovers())
+
+
+def test_a_killed_guardian_takes_every_process_with_it(paint_config):
+    with closeup_serve(paint_config) as serving:
+        psutil.Process(serving.process_of("tritonserver").ppid()).kill()
+        assert "The supervisor was killed" in serving.process.stderr.read()
+        assert serving.process.wait() == 1
+    until(lambda: not serving.leftovers())
+
+
+def test_the_next_start_tidies_up_after_a_killed_tree(paint, paint_config, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with closeup_serve(paint_config) as serving:
+        everyone = [psutil.Process(serving.process.pid), *serving.family()]
+        # Stopped first, so that none has time to tidy up.
+        for how in (signal.SIGSTOP, signal.SIGKILL):
+            for each in everyone:
+                with suppress(psutil.NoSuchProcess):
+                    each.send_signal(how)
+    until(lambda: all(isinstance(each, Path) for each in serving.leftovers()))
+    # Triton's temporary files are inside it, and nowhere else.
+    assert list(tmp_path.iterdir()) == [serving.workspace]
+    assert any(serving.workspace.glob("triton_py_env_*"))
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    leftovers.remove(launch.make_workspace(tmp_path / "no models"))
+
+    assert serving.leftovers() == []
+    assert leftovers.run_folder(paint.server.log_path.parent).is_dir()
+    assert paint.predict(photos.painted((64, 64), red=(0, 0, 9, 9))).objects
+
+
+def test_only_an_abandoned_server_s_folder_is_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr(leftovers, "SHARED_MEMORY", tmp_path / "shm")
+    code = "import sys, pathlib, closeup_server.embedded.leftovers as x\n"
+    code += "for each in sys.argv[1:]: x.mark(pathlib.Path(each))"
+    dead = [tmp_path / "closeup-dead", tmp_path / "elsewhere"]
+    subprocess.run([sys.executable, "-c", code, *dead], check=True)
+    leftovers.mark(tmp_path / "closeup-alive")
+    (tmp_path / "closeup-photos").mkdir()
+    (tmp_path / "closeup-notes").write_text("mine")
+    (tmp_path / "closeup-link").symlink_to(tmp_path / "elsewhere")
+    before = set(tmp_path.iterdir())
+
+    with monkeypatch.context() as another_user:
+        another_user.setattr("os.geteuid", lambda: -1)
+        leftovers.remove_abandoned(tmp_path)
+    assert set(tmp_path.iterdir()) == before
+    leftovers.remove_abandoned(tmp_path)
+    assert before - set(tmp_path.iterdir()) == {tmp_path / "closeup-dead"}
+    assert any((tmp_path / "elsewhere").iterdir())
+
+
+def test_a_model_s_process_that_is_killed_while_it_loads(paint_repository, tmp_path):
+    model = only(paint_repository, "closeup", tmp_path) / "closeup/1/model.py"
+    model.write_text("import os, time\ntime.sleep(1)\nos.kill(os.getpid(), 9)")
+    with pytest.raises(StartError, match=r"process.* died before it was ready. Check that memory"):
+        with EmbeddedServer(tmp_path, "closeup"):
+            pass
 
 
 @pytest.mark.parametrize(("address", "warns"), [("0.0.0.0", True), ("localhost", False)])
