@@ -1,4 +1,4 @@
-"""Runs the embedded server's supervisor, and cleans up however Closeup ends.
+"""Runs the embedded server's supervisor and HTTP guard, and cleans up however Closeup ends.
 
 Usage: python -m closeup_server.embedded.guardian PARENT_PID WORKSPACE COMMAND...
 
@@ -16,12 +16,18 @@ from pathlib import Path
 from closeup_runtime.supervisor.loop import Supervisor
 from closeup_runtime.supervisor.target import SupervisorError, Target
 from closeup_server.embedded import leftovers
+from closeup_server.embedded.http_guard.thread import guarding
 from closeup_server.embedded.leftovers import run_folder
 
 LOG = "triton.log"
 # Starts the last line, if the supervisor gives up.
 FAILED = "failed: "
 _MOST_LOG_BYTES = 32 << 20
+
+
+def triton_socket(workspace: Path) -> Path:
+    """Where Triton speaks HTTP. No browser reaches a Unix socket, and no other user its folder."""
+    return run_folder(workspace) / "http"
 
 
 def rotate(log: Path, most_bytes: int = _MOST_LOG_BYTES) -> None:
@@ -54,11 +60,18 @@ def guard(parent: int, workspace: Path, command: list[str]) -> int:
 
 
 def _supervise(parent: int, workspace: Path, command: list[str]) -> None:
-    def is_wanted() -> bool:
-        rotate(workspace / LOG)
-        return os.getppid() == parent
+    private = triton_socket(workspace)
+    with guarding(Target.of(command), private, _log) as http_guard:
 
-    Supervisor(Target.of(command), run_folder(workspace), _say, is_wanted).run()
+        def is_wanted() -> bool:
+            rotate(workspace / LOG)
+            if not http_guard.is_alive():
+                raise SupervisorError("The guard of the HTTP port has failed.")
+            return os.getppid() == parent
+
+        # Of two equal flags, Triton takes the last.
+        target = Target.of([*command, f"--http-address=unix:{private}"])
+        Supervisor(target, run_folder(workspace), _say, is_wanted).run()
 
 
 def _say(line: str) -> None:
