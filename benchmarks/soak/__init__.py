@@ -1,0 +1,1 @@
+"""Good, damaged and huge uploads, disconnects, pauses, a starved CPU and killed processes."""
