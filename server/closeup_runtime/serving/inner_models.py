@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from closeup_runtime import flags
-from closeup_runtime.contract.errors import ModelError, RequestError, unavailable
+from closeup_runtime.contract.errors import BadOutputError, ModelError, RequestError, unavailable
 from closeup_runtime.models import Models
 from closeup_runtime.tensors import Infer
 
 _LOST_PROCESS = re.compile(r"Stub process .*is not healthy|Stub unhealthy|obtain the health mutex")
+# From a user's decoder file, which fails one request and never its batch.
+_DECODER_FILE = "the decoder: decode "
 
 
 class InnerModels:
@@ -19,10 +21,12 @@ class InnerModels:
         self._models, self._infer, self._is_ready, self._flags = models, infer, is_ready, shared
 
     def infer(self, *arguments: Any, **keywords: Any) -> Mapping[str, Any]:
-        """As `Infer`, but a lost process ends the request: no retry on this Triton would help."""
+        """As `Infer`, but it tells apart the failures that no retry on this Triton would cure."""
         try:
             return self._infer(*arguments, **keywords)
         except ModelError as error:
+            if _DECODER_FILE in str(error):
+                raise BadOutputError(str(error)) from error
             if not _LOST_PROCESS.search(str(error)):
                 raise
             # Without a supervisor, nobody would clear it.
