@@ -14,7 +14,7 @@ _FOR_ALL = 1 << 20
 def for_a_parameter(kind: Kind, settings: Settings) -> int:
     items = {
         "labels": len(settings.detector.labels),
-        "classifiers": len(settings.classifiers),
+        "classifiers": len(settings.classifiers) + len(settings.parts),
         "boxes": settings.limits.objects,
     }
     return max(_FOR_A_LIST, _FOR_AN_ITEM * items[kind]) if kind in items else _FOR_ONE_VALUE
