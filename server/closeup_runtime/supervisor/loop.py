@@ -3,6 +3,7 @@
 import queue
 import signal
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -22,6 +23,8 @@ _DRAINING_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 _SIGNALS = {*_DRAINING_SIGNALS, signal.SIGHUP, signal.SIGQUIT}
 _TICK_SECONDS = 0.1
 _SAMPLE_SECONDS = 1
+# The cause of a failure reaches Triton's log a moment after the answer.
+_LOGGING_SECONDS = 1
 # Building TensorRT engines takes minutes.
 _START_SECONDS = 1800
 # So many faults in a row, each sooner than this after the start, are a crash loop.
@@ -118,6 +121,7 @@ class Supervisor:
             self._trial_seconds = self._trial_seconds or seconds
         except (SupervisorError, OSError, HTTPException) as error:
             if isinstance(error, SupervisorError) and self._trial_seconds is None:
+                time.sleep(_LOGGING_SECONDS)
                 raise
             fault = triton.fault(self._clock.now)
             raise _FaultError(fault or f"A trial request failed ({error})") from error
