@@ -41,7 +41,8 @@ demo-photos: setup
 		for photo in $(DEMO_PHOTOS); do cp "$$from/$$photo" build/demo/; done
 
 demo: demo-photos
-	$(BIN)/closeup predict $(addprefix build/demo/,$(DEMO_PHOTOS)) --draw build/demo
+	$(BIN)/closeup predict $(addprefix build/demo/,$(DEMO_PHOTOS)) \
+		--config examples/demo/closeup.toml --draw build/demo --report build/demo.html
 
 bench: $(BIN)/perf_analyzer demo-photos
 	$(BIN)/closeup bench "$(PHOTOS)" $(if $(CONFIG),--config "$(CONFIG)") --out build/bench

@@ -75,3 +75,16 @@ def test_tiles_find_small_people(recipe, data):
     large = list(mosaics.of_coco(data / "coco"))
     with recipe("small_objects", photos.REAL / "astronaut.png") as served:
         assert mosaics.f1([served.predict(file) for file, *_ in large], large) >= 0.68
+
+
+def test_the_demo_classifies_only_what_imagenet_knows(recipe):
+    names = re.search(r"DEMO_PHOTOS := (.*)", (ROOT / "Makefile").read_text())[1].split()
+    with recipe("demo", photos.REAL / "coffee.png") as served:
+        objects = [x for name in names for x in served.predict(photos.REAL / name).objects]
+    assert [(x.label, *(y[0].label for y in x.classifications.values())) for x in objects] == [
+        ("cat", "Egyptian cat"),
+        ("person",),
+        ("cup", "espresso"),
+        ("dining table",),
+        ("motorcycle",),
+    ]

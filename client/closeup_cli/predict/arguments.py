@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from closeup_cli import cascade_flags, flags, parameter_flags
+from closeup_cli.report import flag as report_flag
 from closeup_cli.values import count, header
 from closeup_cli.verb import UsageError, Verb
 
@@ -33,6 +34,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     form("--json", dest="format", action="store_const", const="jsonl", help="--format jsonl")
     flag("--out", type=Path, metavar="FILE", help="write them there, not to standard output")
     flag("--resume", action="store_true", help="go on with --out where a run was interrupted")
+    report_flag.add(results)
 
     flag = parser.add_argument_group("pictures").add_argument
     flag("--draw", type=Path, metavar="DIR", help="write annotated pictures there")
@@ -89,6 +91,7 @@ VERB = Verb(
     examples=[
         "predict photo.jpg --draw out/",
         "predict photos/ --out results.csv --resume",
+        "predict photos/ --report report.html",
         "predict 'photos/**/*.jpg' --classes person --crops people/",
         "predict photos/ --examples birds/ --classes bird",
         "predict photos/ --url grpc://localhost:8001 --json | jq .file",

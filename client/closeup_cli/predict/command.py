@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from closeup_cli.predict.inputs import Inputs
 from closeup_cli.predict.output import Output
 from closeup_cli.predict.pictures import Pictures
 from closeup_cli.predict.record import Entry, Stamp
+from closeup_cli.predict.reporting import reporter
 from closeup_cli.predict.tally import Tally
 from closeup_server.files import file_kinds
 
@@ -29,7 +30,9 @@ def run(args: Namespace) -> int:
         raise CloseupError(f"--out {args.out} would overwrite an input or an image.")
     if args.sort:
         sorting.require_own_folder(args.sort, found)
-    for folder in filter(None, (args.draw, args.crops, args.sort)):
+    for folder in filter(
+        None, (args.draw, args.crops, args.sort, args.report and args.report.parent)
+    ):
         destinations.check(folder)
     load_font(args.font, 12)
 
@@ -49,17 +52,20 @@ def _predict(args: Namespace, found: Inputs, counts: Tally) -> None:
     parameters = parameter_flags.given(args)
     # Taken first, so that a photo which changes during the run is done again by the next.
     stamps = {paths.key(photo): found.stamp(photo) for photo in found.photos}
-    with _connected(args, parameters) as (client, cascade):
+    with _connected(args, parameters) as (client, cascade), ExitStack() as stack:
         if args.sort:
             args.sort_by = labels.sorting_classifier(args, _described(cascade))
         with _output(args, cascade, found, stamps, parameters) as results, _resumable(args, counts):
             pictures = Pictures(args, found, cascade, results.earlier)
             todo = [photo for photo in found.photos if not results.is_finished(photo)]
             counts.settle("earlier", len(stamps) - len(todo))
+            report = stack.enter_context(reporter(args.report, found, len(todo)))
             options = {"concurrency": args.concurrency, **parameters}
             for photo, outcome in sending.send(client, todo, found.source, **options):
                 if isinstance(outcome, CloseupError):
-                    counts.settle(_judge(photo, outcome, client))
+                    counts.settle(verdict := _judge(photo, outcome, client))
+                    if report and verdict == "failed":
+                        report.fail(photo, outcome)
                     continue
                 if args.out and cascade and outcome.build != cascade.build:
                     raise CloseupError(f"The server has changed to the build {outcome.build}.")
@@ -68,6 +74,8 @@ def _predict(args: Namespace, found: Inputs, counts: Tally) -> None:
                 entry = pictures.write(photo, outcome, entry)
                 results.add(photo, outcome, entry)
                 counts.settle("undrawn" if entry.undrawn else "done")
+                if report:
+                    report.add(photo, outcome)
 
 
 @contextmanager
