@@ -1,5 +1,6 @@
 """One opened file, stream or camera, through PyAV."""
 
+import itertools
 import sys
 import time
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ _IN_SEGMENTS = ("hls", "dash")
 _STATING_A_LENGTH = ("mov", "matroska", "avi", "flv", "asf")
 # FFmpeg makes up their timestamps, as if 25 frames came in a second.
 _WITHOUT_TIMESTAMPS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
+_INDEXED_LAST = (".mp4", ".mov", ".m4v")
 _MAY_LACK_SECONDS = 0.5
 _CLOCK_RESET_SECONDS = 1
 
@@ -52,9 +54,9 @@ class Video:
         """With times that start at 0 and always rise. A fault ends it with a CloseupError."""
         usual_step = 1 / float(self._stream.guessed_rate or USUAL_FPS)
         by_arrival = self.is_live and self._format in _WITHOUT_TIMESTAMPS
-        count, latest, offset = 0, 0.0, 0.0
+        latest, offset = 0.0, 0.0
         try:
-            for count, frame in enumerate(self._decoded(), 1):
+            for count, frame in enumerate(self._moving(self._decoded()), 1):
                 stamp = time.monotonic() if by_arrival else frame.time
                 if stamp is None:
                     stamp = latest + usual_step - offset
@@ -69,9 +71,6 @@ class Video:
             cause = getattr(error, "strerror", error)
             message = f"video_damaged: {self._name} can't be read past {latest:.1f} s: {cause}"
             raise InvalidRequestError(message) from None
-        if count < 2:
-            what = "is a photo; use predict for it" if count else "has no frame that can be read"
-            raise InvalidRequestError(f"video_unreadable: {self._name} {what}")
 
     def pixels(self, frame: av.VideoFrame) -> Array:
         """BGR, turned and mirrored as a player would."""
@@ -82,6 +81,16 @@ class Video:
         if abs(b) > abs(a):
             pixels, a, d = pixels.swapaxes(0, 1), c, b
         return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
+
+    def _moving(self, frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+        """A photo is refused before its one frame can start a run."""
+        if self.is_live:
+            return frames
+        if len(first := list(itertools.islice(frames, 2))) < 2:
+            what = "is a photo; use predict for it" if first else "has no frame that can be read"
+            raise InvalidRequestError(f"video_unreadable: {self._name} {what}")
+        # An iterator lets go of its list at the end.
+        return itertools.chain(iter(first), frames)
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         if not self.is_live and self._stream.codec_context:
@@ -139,6 +148,8 @@ def _opened(source: str) -> InputContainer:
         cause = f"no answer within {_SILENT_SECONDS} s"
     except (av.FFmpegError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "this system's FFmpeg can't open it"
+        if isinstance(error, av.InvalidDataError) and source.lower().endswith(_INDEXED_LAST):
+            cause += ". If it was cut short or is still being written, its index is missing."
     # Raised out here, because PyAV's own error holds the whole URL.
     kind: type[CloseupError] = UnavailableError if names.is_url(source) else InvalidRequestError
     raise kind(f"video_unreadable: {names.shown(source)} can't be opened: {cause}")

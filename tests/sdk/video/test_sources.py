@@ -96,7 +96,14 @@ def test_sound_that_outlasts_the_pictures_is_no_damage(tmp_path):
 def test_what_is_no_video_is_refused(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(CloseupError, match=f"video_unreadable: .*{name} {cause}"):
-        times_of(tmp_path / name)
+        next(frames_of(tmp_path / name))
+
+
+def test_a_cut_file_whose_index_comes_last(tmp_path):
+    path = videos.write(tmp_path / "a.mp4", NOISE)
+    path.write_bytes(cut(path.read_bytes()))
+    with pytest.raises(CloseupError, match=r"cut short .* index is missing"):
+        frames_of(path)
 
 
 @pytest.mark.parametrize("suffix", ["mkv", "ts", "m3u8"])
