@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -51,9 +51,13 @@ class Movie:
             # Colour is stored for squares of four pixels.
             self._stream.width, self._stream.height = width + width % 2, height + height % 2
         objects: list[DetectedObject] = list(map(_captioned, event.objects))
-        drawn = annotate(picture_of(event.image), objects, (width, height), self._font, False)
-        picture = picture_of(drawn)
-        self._draw_lines(picture)
+        picture = picture_of(event.image)
+        size = max(14, max(width, height) // 36)
+        # First, so that they strike through no label.
+        for line in self._lines:
+            ImageDraw.Draw(picture).line(astuple(line), "yellow", max(2, size // 8))
+        picture = picture_of(annotate(picture, objects, (width, height), self._font, False))
+        self._draw_counts(picture, size)
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24"),
             self._stream.width,
@@ -83,13 +87,11 @@ class Movie:
         self._counts += now - self._counted.get(tracked.track, Counter())
         self._counted[tracked.track] = now
 
-    def _draw_lines(self, picture: Image.Image) -> None:
+    def _draw_counts(self, picture: Image.Image, size: int) -> None:
         """Each count stands on the side that it leads to."""
-        draw, size = ImageDraw.Draw(picture), max(14, max(picture.size) // 36)
-        font = load_font(self._font, size)
+        draw, font = ImageDraw.Draw(picture), load_font(self._font, size)
         for index, line in enumerate(self._lines):
             ends = np.array([[line.x1, line.y1], [line.x2, line.y2]])
-            draw.line(ends.ravel().tolist(), "yellow", max(2, size // 8))
             middle = ends.clip(0, picture.size).mean(axis=0)
             right = np.array([line.y1 - line.y2, line.x2 - line.x1]) / line.length
             for way, side in (("in", 1), ("out", -1)):
