@@ -10,6 +10,7 @@ from closeup._images import rgb_pixels
 from closeup._text import align
 from closeup_cli import sending, server
 from closeup_cli.check.comparison import Comparison
+from closeup_cli.check.feeding_check import FeedingCheck
 from closeup_cli.inner_models import InnerModels
 from closeup_runtime.contract.errors import RequestError
 from closeup_runtime.uploads import images
@@ -34,7 +35,7 @@ def _check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
     out.mkdir(parents=True, exist_ok=True)
     reader = images.Reader(plan.limits)
     with Client(url, model=plan.name) as client, closing(InnerModels(url, plan.name)) as inner:
-        comparison = Comparison(plan, inner)
+        comparison, feeding = Comparison(plan, inner), FeedingCheck(plan)
         # One at a time, as the inner models are asked: other photos in a batch could move scores.
         sent = sending.send(client, spread(photos, _MOST_PHOTOS), concurrency=1)
         for path, result in sending.accepted(sent):
@@ -44,6 +45,7 @@ def _check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
                 sending.leave_out(path, error)
                 continue
             comparison.add(for_dali, rgb, result)
+            feeding.add(rgb, result)
     if not comparison.rows()["decoding"].compared:
         raise CloseupError("The server accepts none of these photos.")
 
@@ -51,11 +53,11 @@ def _check(plan: Plan, url: str, photos: list[Path], out: Path) -> int:
         if classifier.sheet.tiles:
             classifier.sheet.save(path := out / f"{classifier.name}.png")
             log.info("The crops as %s saw them are in %s", classifier.name, path)
-    return _report(comparison)
+    return _report(comparison, feeding)
 
 
-def _report(comparison: Comparison) -> int:
-    rows = comparison.rows()
+def _report(comparison: Comparison, feeding: FeedingCheck) -> int:
+    rows = comparison.rows() | feeding.rows()
     table = [["stage", "compared", "difference", "limit", ""]]
     for stage, row in rows.items():
         cells = [row.difference, row.limit, "ok" if row.passes else "MISMATCH"]
@@ -70,6 +72,9 @@ def _report(comparison: Comparison) -> int:
     for name, share in shares.items():
         if share.total:
             print(f"  {name}: {share.same} of {share.total}")
+
+    for advice in feeding.advice():
+        print(f"\n{advice}")
 
     if wrong := [stage for stage, row in rows.items() if not row.passes]:
         print(f"\nMISMATCH in {', '.join(wrong)}.")

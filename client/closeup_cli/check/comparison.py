@@ -59,8 +59,12 @@ class Comparison:
         rows = {"decoding": self._decoding.row()}
         if self._plan.takes_the_photo or self._whole_photo.compared:
             rows["whole photo"] = self._whole_photo.row()
-        for each in (*filter(None, [self._detector]), *self._parts, *self.classifiers):
-            rows |= each.rows()
+        if self._detector:
+            rows |= self._detector.rows()
+        for part in self._parts:
+            rows |= part.rows()
+        for classifier in self.classifiers:
+            rows |= classifier.rows()
         return rows
 
     def _end_to_end(

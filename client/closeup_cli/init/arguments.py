@@ -8,8 +8,19 @@ from closeup_cli.verb import Verb
 
 
 def _add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("detector", type=Path, metavar="DETECTOR.onnx")
-    parser.add_argument("classifiers", nargs="*", type=Path, metavar="CLASSIFIER.onnx")
+    parser.add_argument(
+        "detector", metavar="DETECTOR", help="an ONNX file, a catalogue name or none"
+    )
+    parser.add_argument(
+        "classifiers", nargs="*", metavar="CLASSIFIER", help="an ONNX file or a catalogue name"
+    )
+    parser.add_argument(
+        "--photos",
+        action="append",
+        type=Path,
+        metavar="DIR",
+        help="photos of the detector's classes, to find out how it must be fed",
+    )
     parser.add_argument(
         "--out", type=Path, default="closeup.toml", metavar="FILE", help="default %(default)s"
     )
@@ -24,7 +35,7 @@ def _run(args: Namespace) -> int:
 
 VERB = Verb(
     summary="write a closeup.toml for your own ONNX files",
-    examples=["init detector.onnx classifier.onnx"],
+    examples=["init detector.onnx classifier.onnx --photos photos/", "init yolox-nano helmet.onnx"],
     add_flags=_add_flags,
     run=_run,
 )

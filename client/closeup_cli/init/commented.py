@@ -21,6 +21,10 @@ class CommentedTable:
             item.comment(printable(note)).trivia.comment_ws = _gap(f"{key} = {item.as_string()}")
         self.toml.add(key, item)
 
+    def set_all(self, keys: dict[str, Any], note: str) -> None:
+        for number, (key, value) in enumerate(keys.items()):
+            self.set(key, value, "" if number else note)
+
     def example(self, key: str, value: Any, note: str = "") -> None:
         line = f"{key} = {written(value)}"
         self.comment(f"{line}{_gap(f'# {line}')}# {printable(note)}" if note else line)
@@ -28,6 +32,11 @@ class CommentedTable:
     def ask(self, key: str, value: Any, question: str) -> None:
         self.open_keys += 1
         self.example(key, value, f"{OPEN}: {question}")
+
+    def guess(self, key: str, value: Any, question: str) -> None:
+        """A value that works, but that only the user can confirm."""
+        self.open_keys += 1
+        self.set(key, value, f"{OPEN}: {question}")
 
     def comment(self, text: str) -> None:
         self.toml.add(tomlkit.comment(text))

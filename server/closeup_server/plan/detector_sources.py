@@ -104,7 +104,7 @@ def _of_a_family(table: str, file: Export, config: BoxesConfig, label_count: int
     loaded = recognition.load(table, file, file.size_for(table, config.size))
     names = file.metadata.labels
     trial = loaded.trial(label_count or (len(names) if names else None), config.points)
-    family, reading = recognition.choose(loaded, trial, config.family, config.box_units)
+    family, reading = match = recognition.choose(loaded, trial, config.family, config.box_units)
     if config.points not in (None, reading.points):
         raise ConfigError(
             f"{table}.points is {config.points}, but {loaded.gives}, which a {family.name} "
@@ -120,6 +120,11 @@ def _of_a_family(table: str, file: Export, config: BoxesConfig, label_count: int
         log.warning("%s %s.", file.path, reading.remark)
     if trial.mask_weights:
         log.warning("%s is a segmentation model. Its boxes are served, its masks not.", file.path)
+    return of_a_match(loaded, match)
+
+
+def of_a_match(loaded: recognition.Loaded, match: recognition.Match) -> Source:
+    file, names, (family, reading) = loaded.export, loaded.export.metadata.labels, match
     return Source(
         weights=file.path,
         size_hw=loaded.network.size_hw,
