@@ -1,9 +1,9 @@
 """The flags that several verbs take."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from pathlib import Path
 
-from closeup_cli.values import indices
+from closeup_cli.values import header, indices
 from closeup_cli.verb import UsageError
 
 
@@ -55,3 +55,19 @@ def check_model(args: Namespace, names_a_server: bool) -> None:
         )
     if args.model and not names_a_server:
         raise UsageError("--model names a cascade at --url; choose networks with --config")
+
+
+def add_server(parser: ArgumentParser, connection: _ArgumentGroup) -> None:
+    """For a verb that starts a server, or uses the one at --url."""
+    flag = connection.add_argument
+    flag("--header", type=header, action="append", default=[], metavar="'NAME: VALUE'")
+    flag("--ca-file", type=Path, metavar="FILE", help="certificates to trust for the server's TLS")
+    for add in (add_device, add_url, add_model, add_config):
+        add(parser)
+
+
+def check_server(args: Namespace) -> None:
+    check_device(args)
+    if args.url and args.device != "cpu":
+        raise UsageError("--device doesn't change the server at --url")
+    check_model(args, names_a_server=bool(args.url))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from closeup_cli import cascade_flags, flags, parameter_flags
 from closeup_cli.report import flag as report_flag
-from closeup_cli.values import count, header
+from closeup_cli.values import count
 from closeup_cli.verb import UsageError, Verb
 
 _FORMATS = {".txt": "table", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".json": "coco"}
@@ -50,22 +50,11 @@ def _add_flags(parser: ArgumentParser) -> None:
     cascade_flags.add(parser)
     parameter_flags.add(parser)
 
-    flag = parser.add_argument_group("connection").add_argument
+    connection = parser.add_argument_group("connection")
+    flag = connection.add_argument
     flag("--concurrency", type=count, default=8, metavar="N", help="photos in flight; default 8")
     flag("--timeout", type=float, default=120, metavar="SECONDS", help="for a photo; default 120")
-    flag("--header", type=header, action="append", default=[], metavar="'NAME: VALUE'")
-    flag("--ca-file", type=Path, metavar="FILE", help="certificates to trust for TLS")
-
-    flags.add_device(parser)
-    flags.add_url(parser)
-    flags.add_model(parser)
-    flags.add_config(parser)
-
-
-def _check_server(args: Namespace) -> None:
-    if args.url and args.device != "cpu":
-        raise UsageError("--device doesn't change the server at --url")
-    flags.check_model(args, names_a_server=bool(args.url))
+    flags.add_server(parser, connection)
 
 
 def _settle_output(args: Namespace) -> None:
@@ -99,5 +88,5 @@ VERB = Verb(
     ],
     add_flags=_add_flags,
     run=_run,
-    checks=[flags.check_device, _check_server, cascade_flags.check, _settle_output],
+    checks=[flags.check_server, cascade_flags.check, _settle_output],
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 from closeup._video.lines import Line
 from closeup_cli import cascade_flags, flags, parameter_flags
 from closeup_cli.report import flag as report_flag
-from closeup_cli.values import count, header
+from closeup_cli.values import count
 from closeup_cli.verb import UsageError, Verb
 
 _FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
@@ -34,17 +34,12 @@ def _add_flags(parser: ArgumentParser) -> None:
     cascade_flags.add(parser)
     parameter_flags.add(parser)
 
-    flag = parser.add_argument_group("connection").add_argument
+    connection = parser.add_argument_group("connection")
+    flag = connection.add_argument
     flag("--concurrency", type=count, metavar="N", help="frames in flight; default 8, or 2 if live")
     flag("--jpeg-quality", type=_quality, metavar="N", help="send JPEGs, for a slow link")
     flag("--timeout", type=_rate, default=120, metavar="SECONDS", help="for a frame; default 120")
-    flag("--header", type=header, action="append", default=[], metavar="'NAME: VALUE'")
-    flag("--ca-file", type=Path, metavar="FILE", help="certificates to trust for the server's TLS")
-
-    flags.add_device(parser)
-    flags.add_url(parser)
-    flags.add_model(parser)
-    flags.add_config(parser)
+    flags.add_server(parser, connection)
 
 
 def _line(text: str) -> Line:
@@ -67,12 +62,6 @@ def _quality(text: str) -> int:
     if count(text) > 100:
         raise ArgumentTypeError(f"{text!r} is not from 1 to 100")
     return count(text)
-
-
-def _check_server(args: Namespace) -> None:
-    if args.url and args.device != "cpu":
-        raise UsageError("--device doesn't change the server at --url")
-    flags.check_model(args, names_a_server=bool(args.url))
 
 
 def _settle_output(args: Namespace) -> None:
@@ -104,5 +93,5 @@ VERB = Verb(
     ],
     add_flags=_add_flags,
     run=_run,
-    checks=[flags.check_device, _check_server, cascade_flags.check, _settle_output],
+    checks=[flags.check_server, cascade_flags.check, _settle_output],
 )

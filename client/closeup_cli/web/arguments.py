@@ -3,10 +3,9 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
-from pathlib import Path
 
 from closeup_cli import cascade_flags, flags
-from closeup_cli.values import address, count, header, port
+from closeup_cli.values import address, count, port
 from closeup_cli.verb import UsageError, Verb
 
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*://(?:[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::\d+)?)/?")
@@ -44,22 +43,12 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag(
         "--classes", action="append", metavar="LABEL", help="what --examples or --names applies to"
     )
-
-    flag = parser.add_argument_group("connection").add_argument
-    flag("--header", type=header, action="append", default=[], metavar="'NAME: VALUE'")
-    flag("--ca-file", type=Path, metavar="FILE", help="certificates to trust for TLS")
-    flags.add_device(parser)
-    flags.add_url(parser)
-    flags.add_model(parser)
-    flags.add_config(parser)
+    flags.add_server(parser, parser.add_argument_group("connection"))
 
 
-def _check_server(args: Namespace) -> None:
-    if args.url and args.device != "cpu":
-        raise UsageError("--device doesn't change the server at --url")
+def _check_classes(args: Namespace) -> None:
     if args.classes and not (args.examples or args.names):
         raise UsageError("--classes needs --examples or --names")
-    flags.check_model(args, names_a_server=bool(args.url))
 
 
 def _run(args: Namespace) -> int:
@@ -84,5 +73,5 @@ VERB = Verb(
     ],
     add_flags=_add_flags,
     run=_run,
-    checks=[flags.check_device, _check_server, cascade_flags.check],
+    checks=[flags.check_server, _check_classes, cascade_flags.check],
 )
