@@ -78,6 +78,14 @@ def test_its_server_can_be_checked_and_measured(old, folder, capsys):
     assert "closeup_classifier_red" in capsys.readouterr().out
 
 
+def test_its_http_client_gets_through_the_guard(released, new, folder, tmp_path):
+    out = tmp_path / "results.jsonl"
+    released("predict", folder / "photos", f"--url={new.server.http_url}", f"--out={out}")
+    documents = map(json.loads, out.read_text().splitlines())
+    got = {Path(x["file"]).name: [each["label"] for each in x["objects"]] for x in documents}
+    assert got == {name: ["red"] for name in PHOTOS}
+
+
 def test_its_results_open_and_its_job_resumes(released, old, new, folder):
     out, paths = folder / "results.jsonl", sorted((folder / "photos").iterdir())
     released("predict", *paths[:2], f"--url={old.server.grpc_url}", f"--out={out}")
