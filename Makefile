@@ -105,7 +105,7 @@ test-container-versions:
 # Serves timm models, and holds our own graphs to timm and transformers. PyTorch takes over 5 GB.
 test-upstream:
 	$(PYTHON) -m venv .venv-upstream
-	.venv-upstream/bin/python -m pip install --editable '.[$(EXTRAS),timm]' transformers
+	.venv-upstream/bin/python -m pip install --editable '.[$(EXTRAS),timm]' transformers sentencepiece
 	.venv-upstream/bin/pytest tests/upstream
 
 # Pins the newest versions that resolve together.

@@ -18,13 +18,20 @@ from closeup_runtime.cascade import frames, routes, windows
 from closeup_runtime.contract.document import Detection
 from closeup_runtime.models import Role
 from closeup_runtime.tensors import Array, Tensors
+from closeup_server.graphs.class_layer import ClassVectors
 from closeup_server.plan.classifier_plan import ClassifierPlan
 
 
 class ClassifierComparison:
-    def __init__(self, name: str, plan: ClassifierPlan, inner: InnerModels) -> None:
+    def __init__(
+        self,
+        name: str,
+        plan: ClassifierPlan,
+        inner: InnerModels,
+        learned: ClassVectors | None = None,
+    ) -> None:
         self.name, self._plan, self._inner = name, plan, inner
-        self._plain = PlainClassifier(plan)
+        self._plain = PlainClassifier(plan, learned)
         self._routes = tallies.Routes()
         self._crops = tallies.for_crops(plan.resize.antialiases)
         allowed = tallies.tolerances_for(inner.config(inner.models.name(Role.NETWORK, name)))
@@ -42,7 +49,8 @@ class ClassifierComparison:
             edges = plain_routes.edges(self._plan.route, rgb, plain.box)
             values = self._plain.values(self._plain.crop(rgb, edges, plain.points))
             self.same_top_class.total += 1
-            self.same_top_class.same += self._plain.best(values)[0] == ranked[0].label
+            label, score = self._plain.best(values)
+            self.same_top_class.same += score > 0 and label == ranked[0].label
 
     def rows(self) -> dict[str, Row]:
         values = "scores" if self._plan.head == "classes" else self._plan.head

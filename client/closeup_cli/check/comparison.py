@@ -17,6 +17,7 @@ from closeup_runtime.contract.parameters import NO_CLASS
 from closeup_runtime.models import Role
 from closeup_runtime.tensors import Array
 from closeup_runtime.uploads.images import Photo
+from closeup_server.graphs.class_layer import ClassVectors
 from closeup_server.plan.cascade_plan import Plan
 
 
@@ -30,7 +31,10 @@ class Comparison:
             DetectorComparison(plan.detector, plan.tiles, inner) if plan.detector else None
         )
         self._parts = [PartComparison(*each, inner) for each in plan.parts.items()]
-        self.classifiers = [ClassifierComparison(*each, inner) for each in plan.classifiers.items()]
+        self.classifiers = [
+            ClassifierComparison(name, each, inner, _learned(plan, name))
+            for name, each in plan.classifiers.items()
+        ]
         # With the plain loop on its own from the file on, rounding and all.
         self.same_objects = Share()
 
@@ -82,3 +86,12 @@ class Comparison:
                 self.same_objects.same += 1
                 for classifier in self.classifiers if number < tallies.MOST_OF_A_PHOTO else []:
                     classifier.add_end_to_end(rgb, each, twin)
+
+
+def _learned(plan: Plan, name: str) -> ClassVectors | None:
+    if not (own := plan.classifiers[name].examples):
+        return None
+    # This imports DALI, which no other check should wait for.
+    from closeup_server.build import examples
+
+    return examples.in_fp32(plan, name, own)

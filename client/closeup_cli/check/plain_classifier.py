@@ -11,12 +11,13 @@ from closeup_cli.check.plain_alignment import Points
 from closeup_cli.check.plain_pixels import Edges, Lean
 from closeup_cli.check.unedited import Unedited
 from closeup_runtime.tensors import Array
+from closeup_server.graphs.class_layer import ClassVectors
 from closeup_server.plan.classifier_plan import ClassifierPlan
 
 
 class PlainClassifier:
-    def __init__(self, plan: ClassifierPlan) -> None:
-        self._plan, source = plan, plan.source
+    def __init__(self, plan: ClassifierPlan, learned: ClassVectors | None = None) -> None:
+        self._plan, self._learned, source = plan, learned, plan.source
         self._network = Unedited(source.weights, source.load, source.output_name)
 
     def crop(self, rgb: Array, edges: Edges, points: Points, lean: Lean = (1, 1)) -> Array:
@@ -44,7 +45,9 @@ class PlainClassifier:
         """For text, a row for each step."""
         values = self._network(pixels.network_input(tensor, self._plan.normalisation))
         values = values if self._plan.head == "text" else values.ravel()
-        if self._plan.activation == "Softmax":
+        if self._learned:
+            values = _by_examples(values, self._learned)
+        elif self._plan.activation == "Softmax":
             values = np.exp(values - np.logaddexp.reduce(values, axis=-1, keepdims=True))
         elif self._plan.activation == "Sigmoid":
             values = np.exp(-np.logaddexp(0, -values))
@@ -59,3 +62,14 @@ class PlainClassifier:
         read = [(labels[step.argmax()], step.max()) for step in firsts]
         text = "".join(character for character, _ in read).strip()
         return text, float(np.mean([score for _, score in read])) if text else 0
+
+
+def _by_examples(features: Array, learned: ClassVectors) -> Array:
+    """Each class's score. For "none of these", all are 0."""
+    direction = features / max(float(np.linalg.norm(features)), 1e-12)
+    own, rivals = learned.classes @ direction, []
+    if learned.thresholds is not None:
+        rivals = [max([learned.thresholds[own.argmax()], *(learned.others @ direction)])]
+    logits = np.append(own, rivals) * learned.sharpness
+    scores: Array = np.exp(logits - np.logaddexp.reduce(logits))[: len(own)]
+    return scores if logits.argmax() < len(own) else np.zeros_like(scores)
