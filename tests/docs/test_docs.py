@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from closeup_cli.main import parse
-from support import photos, proxy, tools, web
+from support import photos, proxy, tools, videos, web
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
@@ -53,6 +53,8 @@ def localised(addresses, tmp_path, monkeypatch):
     (tmp_path / "photos").mkdir()
     for name in ("photo.jpg", "photos/1.jpg", "photos/2.jpg"):
         (tmp_path / name).write_bytes(photos.jpeg())
+    cat = photos.upright(photos.jpeg())[:, :450, ::-1].copy()
+    videos.write(tmp_path / "garden.mp4", [cat] * 4)
     pattern = re.compile("|".join(map(re.escape, addresses)))
     return lambda text: pattern.sub(lambda found: addresses[found[0]], text)
 
