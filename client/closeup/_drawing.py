@@ -18,6 +18,8 @@ NO_ANSWER = "none of these"
 
 # A pose network also gives the joints that it can't see, with low scores.
 _LOWEST_POINT_SCORE = 0.5
+# Without its score beside it, a classifier's guess would read as a fact.
+_LOWEST_SCORE_ALONE = 0.5
 # No class gets white, so a part stands out from the object that it is on.
 _PART_COLOUR = (255, 255, 255)
 _PREVIEW_SIDES = (320, 960)
@@ -104,7 +106,8 @@ def _captions(found: DetectedObject, title: str) -> Iterator[list[str]]:
     for name, ranked in found.classifications.items():
         if ranked:
             rows.append(f"{ranked[0].label} {ranked[0].score:.2f}")
-            names.append(ranked[0].label)
+            if ranked[0].score >= _LOWEST_SCORE_ALONE or not title:
+                names.append(ranked[0].label)
         else:
             rows.append(f"{name}: {NO_ANSWER}" if len(found.classifications) > 1 else NO_ANSWER)
     yield rows

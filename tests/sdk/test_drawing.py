@@ -12,8 +12,8 @@ from closeup._label_places import Room
 GREY = 128
 
 
-def found(box, label="face", answer="happy", **more):
-    ranked = [{"label": answer, "class_id": 0, "score": 0.5}] if answer else []
+def found(box, label="face", answer="happy", sure=0.5, **more):
+    ranked = [{"label": answer, "class_id": 0, "score": sure}] if answer else []
     entry = {"box": box, "label": label, "class_id": 0, "score": 0.9}
     return {**entry, "classifications": {"mood": ranked}, **more}
 
@@ -42,6 +42,15 @@ def test_no_face_of_a_crowd_is_touched(scale):
     assert all((within(pixels, box) == GREY).all() for box in boxes)
     one = ink(drawn([found(boxes[8], label="", answer="happy")], (640 * scale, 480 * scale)))
     assert ink(pixels).sum() > len(boxes) / 4 * one.sum()
+
+
+def test_in_a_crowd_a_doubtful_answer_gives_way_to_the_class():
+    def crowd(**options):
+        corners = [(x, y) for x in range(20, 600, 100) for y in range(40, 440, 100)]
+        return drawn([found([x, y, x + 20, y + 20], **options) for x, y in corners])
+
+    assert (crowd(sure=0.1) == crowd(answer="face")).all()
+    assert (crowd(sure=0.9) != crowd(answer="face")).any()
 
 
 @pytest.mark.parametrize("corner", [(0, 0), (610, 0), (0, 450), (610, 450)])

@@ -248,10 +248,24 @@ def test_no_label_covers_a_small_object_in_a_crowd(page):
     assert (drawn < 60).sum() > 10 * len(boxes)
 
 
+def test_in_a_crowd_a_doubtful_answer_gives_way_to_the_class(page):
+    def crowd(label, score):
+        mood = {"mood": [{"label": label, "class_id": 0, "score": score}]}
+        boxes = [[x, y, x + 20, y + 20] for x in range(20, 600, 100) for y in range(40, 440, 100)]
+        answer_with(page, [made_up(box, "face", classifications=mood) for box in boxes])
+        choose(page, PHOTO)
+        expect(page.locator(".class").first).to_have_text(f"{label}{score:.2f}")
+        return saved(page, "#save-picture")
+
+    assert crowd("happy", 0.1) == crowd("face", 0.9) != crowd("happy", 0.9)
+
+
 def test_a_phone_in_the_dark(browser, web):
     phone = {"viewport": {"width": 360, "height": 720}, "has_touch": True, "color_scheme": "dark"}
     with browsers.tab(browser, web, device_scale_factor=2, **phone) as page:
         assert np.asarray(Image.open(io.BytesIO(page.screenshot()))).mean() < 90
+        choose(page, b"no photo")
+        says(page, "This file was refused")
         choose(page, PHOTO, name="long" * 60)
         expect(page.locator("#save-picture")).to_be_enabled()
         assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -6,6 +6,8 @@ export const NO_ANSWER = "none of these";
 export const PART_COLOUR = "#fff";
 
 const LOWEST_POINT_SCORE = 0.5;
+// Without its score beside it, a classifier's guess would read as a fact.
+const LOWEST_SCORE_ALONE = 0.5;
 const LETTERS_IN_A_ROW = 30;
 const CROWD = 20;
 
@@ -31,7 +33,8 @@ function captions(found, title) {
     return answers.length > 1 ? `${name}: ${NO_ANSWER}` : NO_ANSWER;
   });
   if (title) rows.unshift(scored(title, found.score));
-  const names = [answers.find(([, ranked]) => ranked.length)?.[1][0].label, title];
+  const standsAlone = (best) => best && (best.score >= LOWEST_SCORE_ALONE || !title);
+  const names = [answers.map(([, [best]]) => best).find(standsAlone)?.label, title];
   return [rows, ...names.filter(Boolean).map((name) => [shortened(name)])].filter((x) => x.length);
 }
 
