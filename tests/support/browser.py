@@ -50,6 +50,8 @@ def tab(browser, url, **options):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
         page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+        # Playwright starts to catch these only some time after the first listener is added.
+        page.on("filechooser", lambda _: None)
         page.goto(url)
         yield page
     assert not faults

@@ -148,6 +148,7 @@ def test_the_camera_takes_a_photo_and_is_turned_off(page):
 
 def test_many_photos_and_their_states_from_the_keyboard(page):
     page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Choose photos")).to_be_focused()
     with page.expect_file_chooser() as chooser:
         page.keyboard.press("Enter")
     files = [PHOTO, photos.painted((64, 64)), photos.cut_short(), bytes(3 << 20)]
