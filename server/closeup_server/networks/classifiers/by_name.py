@@ -1,10 +1,12 @@
 """A classifier from its classes' names alone. SigLIP's text side runs only in the build."""
 
+import json
 import logging
 import math
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pooch
@@ -16,6 +18,7 @@ from closeup_server.config import ClassifierConfig
 from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
 from closeup_server.errors import BuildError, ConfigError
 from closeup_server.files.memo import Memo
+from closeup_server.files.text import read_text
 from closeup_server.graphs import class_layer, transformers
 from closeup_server.graphs.graph import Graph, Network
 from closeup_server.graphs.transformers import Architecture
@@ -61,19 +64,13 @@ def _tokenised(
     table: str, vocabulary: Vocabulary, names: list[str], prompt: str, length: int
 ) -> list[Tokens]:
     """Each is padded to `length`, as in training: the model reads the last token."""
-    try:
-        tokenizer = Tokenizer.from_file(vocabulary.tokenizer).compile()
-    except Exception as error:  # It raises nothing narrower.
-        raise BuildError(f"Can't read {vocabulary.tokenizer}: {error}") from error
+    tokenizer = _tokenizer(vocabulary.tokenizer)
     padding, unknown = tokenizer.token_to_id(vocabulary.padding), tokenizer.token_to_id("<unk>")
     if padding is None:
         raise BuildError(f"{vocabulary.tokenizer} lacks its padding token, {vocabulary.padding}.")
     texts: dict[Tokens, str] = {}
     for name in names:
-        sentence = prompt.replace("{}", name).lower()
-        ids = tokenizer.encode(
-            sentence, encode_special_tokens=True, padding=None, truncation=None
-        ).ids
+        ids = tokenizer.encode(prompt.replace("{}", name).lower()).ids
         tokens = (*ids, *[padding] * (length - len(ids)))
         if len(ids) > length:
             raise ConfigError(f"{table}.names: {name!r} takes {len(ids)} tokens of {length}.")
@@ -86,6 +83,16 @@ def _tokenised(
             log.warning("%s.names: the model can't read all of %r. Try English.", table, name)
         texts[tokens] = name
     return list(texts)
+
+
+def _tokenizer(path: Path) -> Any:
+    try:
+        settings = json.loads(read_text(path)) | {"padding": None, "truncation": None}
+        tokenizer = Tokenizer.from_str(json.dumps(settings))
+        # Version 1 added this step, but transformers, often installed alongside, needs version 0.
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    except Exception as error:  # It raises nothing narrower.
+        raise BuildError(f"Can't read {path}: {error}") from error
 
 
 def _network(features: Source, text: Architecture, texts: list[Tokens]) -> Network:

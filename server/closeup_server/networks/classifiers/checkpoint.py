@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, cast, get_args
 
 from pydantic import BaseModel, BeforeValidator, PositiveFloat, PositiveInt, ValidationError
 
@@ -22,7 +22,7 @@ _MOST_WEIGHTS = 2**31 // 4
 _FILTERS: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 3: "bicubic"}
 _EXPORT = (
     "Export it with `optimum-cli export onnx`, and give that file as the model. "
-    'For a timm model, write "timm:hf-hub:NAME".'
+    'For a timm model, install the [timm] extra and write "timm:hf-hub:NAME".'
 )
 
 Settings = TypeVar("Settings", bound=BaseModel)
@@ -65,8 +65,14 @@ class _Tower(BaseModel):
     use_swiglu_ffn: bool = False
 
 
-class _Config(_Tower):
+class _Kind(BaseModel):
+    """It is read first, since other architectures give the keys below other types."""
+
     model_type: str = "timm"
+    auto_map: dict[str, Any] = {}
+
+
+class _Config(_Tower):
     vision_config: _Tower | None = None
     text_config: _Tower | None = None
     id2label: dict[int, str] = {}
@@ -107,10 +113,12 @@ def read(table: str, name: str, base: Path) -> Checkpoint:
         padding = _parsed(_Tokenizer, needed("tokenizer_config.json")).pad_token
         return Vocabulary(needed("tokenizer.json"), padding)
 
-    config = _parsed(_Config, needed("config.json", "So it is no Transformers model."))
-    has_text = config.model_type == "siglip"
+    config_file = needed("config.json", "So it is no Transformers model.")
+    kind = _parsed(_Kind, config_file)
+    family, has_text = _family(where, kind), kind.model_type == "siglip"
+    config = _parsed(_Config, config_file)
     image = (config.vision_config or _Tower()) if has_text else config
-    architecture = _architecture(where, config.model_type.removesuffix("_vision_model"), image)
+    architecture = _architecture(where, family, image)
     if path := repository.file("preprocessor_config.json"):
         preprocessing = _parsed(_Preprocessing, path)
     else:
@@ -144,18 +152,30 @@ def _parsed(kind: type[Settings], path: Path) -> Settings:
         raise BuildError(f"Can't read {path}: {cause}.") from error
 
 
-def _architecture(where: str, family: Any, tower: _Tower) -> Architecture:
+def _family(where: str, kind: _Kind) -> Family:
+    if kind.auto_map:
+        problem = "comes with code of its own, which Closeup never runs"
+    elif (family := kind.model_type.removesuffix("_vision_model")) in get_args(Family):
+        return cast(Family, family)
+    else:
+        problem = f"is a {family} model, and Closeup builds only ViT, DINOv2 and SigLIP"
+    raise BuildError(f"{where} {problem}. {_EXPORT}")
+
+
+def _architecture(where: str, family: Family, tower: _Tower) -> Architecture:
     activation = tower.hidden_act or ("gelu_pytorch_tanh" if family == "siglip" else "gelu")
     width = tower.hidden_size
     weights = (
         tower.num_hidden_layers * width * (4 * width + 2 * (tower.intermediate_size or 4 * width))
     )
-    if family not in get_args(Family):
-        problem = f"is a {family} model, and Closeup builds only ViT, DINOv2 and SigLIP"
-    elif activation not in ACTIVATIONS or tower.use_swiglu_ffn:
+    if activation not in ACTIVATIONS or tower.use_swiglu_ffn:
         problem = f"uses {'SwiGLU' if tower.use_swiglu_ffn else activation}, which Closeup lacks"
     elif tower.num_channels != 3:
         problem = f"takes {tower.num_channels} channels, not RGB"
+    elif width % tower.num_attention_heads:
+        raise BuildError(
+            f"{where} can't split its width of {width} into {tower.num_attention_heads} heads."
+        )
     elif weights > 0.95 * _MOST_WEIGHTS:
         raise BuildError(f"{where} is too large: a served network must be under 2 GB.")
     else:
