@@ -17,11 +17,11 @@ class _Peer:
         self.model: Any = transformers.AutoModel.from_pretrained(repository).eval()
         self._processor = transformers.AutoImageProcessor.from_pretrained(repository)
 
-    @torch.inference_mode()
     def features(self, files: list[bytes]) -> Any:
         images = [Image.open(io.BytesIO(each)).convert("RGB") for each in files]
         encoder = getattr(self.model, "vision_model", self.model)
-        output = encoder(**self._processor(images=images, return_tensors="pt"))
+        with torch.inference_mode():
+            output = encoder(**self._processor(images=images, return_tensors="pt"))
         return torch.nn.functional.normalize(output.pooler_output)
 
     def nearest(self, labels: list[str], vectors: Any) -> Classify:
