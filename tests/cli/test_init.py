@@ -232,7 +232,10 @@ def test_photos_that_show_nothing_settle_nothing(tmp_path, caplog):
     assert "mean" not in settings["detector"]
 
 
-def test_a_real_text_recogniser(models):
-    settings, _ = init("none", models("ppocr_v4_rec.onnx"))
-    table = settings["classifiers"]["ppocr_v4_rec"]
-    assert (table["output"], table["size"][0]) == ("text", 48)
+def test_a_real_text_recogniser(models, tmp_path):
+    init("none", models("ppocr_v4_rec.onnx"))
+    out = tmp_path / "closeup.toml"
+    out.write_text(re.sub(r"(?m)^# (?=.*FILL IN)", "", out.read_text()))
+    plan = cascades.plan_of(out).classifiers["ppocr_v4_rec"]
+    assert (plan.head, plan.source.size_hw) == ("text", (48, 320))
+    assert plan.normalisation.mean == (127.5,) * 3

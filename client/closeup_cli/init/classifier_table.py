@@ -10,6 +10,8 @@ from closeup_server.networks.classifiers.source import Source
 
 _USUAL_SIZES = [(side, side) for side in (224, 256, 384, 320, 192)]
 _USUAL_SIZES_FOR_TEXT = [(48, 320), (32, 320), (64, 256)]
+_IMAGENET = "ImageNet", [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_PADDLE_OCR = "PaddleOCR", 0.5, 0.5
 
 
 def make(model: str, name: str, folder: Path) -> CommentedTable:
@@ -55,7 +57,7 @@ def _of_a_file(table: CommentedTable, file: NetworkFile, name: str) -> None:
         file.add_labels(table, source.count, "imagenet" if source.count == 1000 else "labels.txt")
     elif not source.training.labels:
         table.ask("labels", "characters.txt", f"its {source.count - 1} characters after the blank.")
-    _preprocessing(table, file, source)
+    _preprocessing(table, file, source, reads_text)
     if reads_text:
         table.guess("output", "text", "it gives scores for each step along a line. Is that text?")
     elif source.values in ("distribution", "independent"):
@@ -66,7 +68,9 @@ def _of_a_file(table: CommentedTable, file: NetworkFile, name: str) -> None:
         table.ask("output", "sigmoid", 'or "softmax", "probabilities" or "features".')
 
 
-def _preprocessing(table: CommentedTable, file: NetworkFile, source: Source) -> None:
+def _preprocessing(
+    table: CommentedTable, file: NetworkFile, source: Source, reads_text: bool
+) -> None:
     known = source.training
     if known.mean and known.std:
         table.set("mean", known.mean, "As in Ultralytics' training.")
@@ -75,8 +79,9 @@ def _preprocessing(table: CommentedTable, file: NetworkFile, source: Source) -> 
         table.set_all(file.saved_feeding, f"From {file.saved.origin}.")
     else:
         if not source.takes_bytes:
-            table.ask("mean", [0.485, 0.456, 0.406], "as in training, for pixels scaled to 0-1.")
-            table.ask("std", [0.229, 0.224, 0.225], "likewise. These two examples are ImageNet's.")
+            whose, mean, std = _PADDLE_OCR if reads_text else _IMAGENET
+            table.ask("mean", mean, "as in training, for pixels scaled to 0-1.")
+            table.ask("std", std, f"likewise. These two examples are {whose}'s.")
         if not known.color_order:
             table.ask("color_order", "rgb", 'or "bgr", if training used OpenCV\'s order.')
     if known.interpolation:

@@ -53,7 +53,7 @@ def _of_a_file(table: CommentedTable, file: NetworkFile, photos: list[Path]) -> 
     file.add_model(table)
     # Families that give the same output differ only in how they are fed, which photos can tell.
     if recognition.is_certain(found) or tried:
-        table.set("family", family.name, f"It gives {list(loaded.network.output_dims)}.")
+        table.set("family", family.name, "Read from its outputs.")
     else:
         choices = " or ".join(dict.fromkeys(each.family.name for each in found))
         table.ask("family", family.name, f"other detectors give this shape too. Is it {choices}?")

@@ -85,9 +85,8 @@ class NetworkFile:
         names = self.names
         if not names or classes not in (None, len(names)):
             count = f"its {classes}" if classes else "its"
-            table.ask(
-                "labels", example, f"{count} class names, as a list or a text, JSON or YAML file."
-            )
+            what = "its one class name" if classes == 1 else f"{count} class names"
+            table.ask("labels", example, f"{what}, as a list or a text, JSON or YAML file.")
             return
         listed = ", ".join(map(written, names[:4])) + (", ..." if len(names) > 4 else "")
         if self.export.metadata.labels:
