@@ -11,6 +11,7 @@ from closeup_cli.report.report import EMPTY_PHOTOS, OBJECTS, Report
 
 Groups = list[tuple[Shelf, Group]]
 
+_STYLES = [Path(__file__).parents[1] / x for x in ("web/page/colours.css", "report/page.css")]
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 # More than this are folded away, which also keeps a large report quick to open.
 _OPEN_TILES, _OPEN_COUNTS = 18, 24
@@ -23,7 +24,7 @@ def html(report: Report) -> str:
     SubElement(head, "meta", {"http-equiv": "Content-Security-Policy", "content": _POLICY})
     _add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
     _add(head, "title", f"{report.path.stem} - Closeup report")
-    _add(head, "style").text = Path(__file__).with_name("page.css").read_text()
+    _add(head, "style").text = "".join(each.read_text() for each in _STYLES)
 
     sections = _sections(report)
     navigation = _add(body, "nav")
