@@ -1,0 +1,1 @@
+"""`closeup tune`: the fastest settings that keep the answers."""
