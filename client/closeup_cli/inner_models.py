@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tritonclient.grpc import InferenceServerException, InferInput
@@ -16,6 +16,12 @@ from closeup_runtime.models import Models
 from closeup_runtime.tensors import Array, Tensors
 
 _TIMEOUT_SECONDS = 300
+
+
+def compute_ns(statistics: Any) -> int:
+    # The model's own totals count a batch's time once for every request in it.
+    phases = ((x.compute_input, x.compute_infer, x.compute_output) for x in statistics.batch_stats)
+    return sum(phase.ns for batch in phases for phase in batch)
 
 
 class InnerModels:
@@ -37,6 +43,10 @@ class InnerModels:
     def statistics(self) -> dict[str, Any]:
         reply = self._ask("Can't read the server's models", self._triton.get_inference_statistics)
         return {each.name: each for each in reply.model_stats}
+
+    def compute_seconds(self, models: Iterable[str]) -> float:
+        statistics = self.statistics()
+        return sum(compute_ns(statistics[each]) for each in models) / 1e9
 
     def inputs(self, model: str) -> list[str]:
         return [each.name for each in self.config(model).input]

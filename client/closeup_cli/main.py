@@ -18,6 +18,7 @@ from closeup_cli.eval import arguments as evaluate
 from closeup_cli.init import arguments as init
 from closeup_cli.predict import arguments as predict
 from closeup_cli.track import arguments as track
+from closeup_cli.tune import arguments as tune
 from closeup_cli.verb import UsageError, parser_for
 from closeup_cli.web import arguments as web
 
@@ -29,6 +30,7 @@ VERBS = {
     "build": build.VERB,
     "check": check.VERB,
     "eval": evaluate.VERB,
+    "tune": tune.VERB,
     "bench": bench.VERB,
     "init": init.VERB,
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import ipaddress
+from contextlib import suppress
 
 
 def address(text: str) -> str:
@@ -21,6 +22,13 @@ def count(text: str) -> int:
     if not (text.strip().isdecimal() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
+
+
+def percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(text.strip().removesuffix("%"))) < 100:
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 0 to 99")
 
 
 def levels(text: str) -> list[int]:

@@ -1,6 +1,9 @@
 """From a closeup.toml to a plan, a repository or a running server, on this machine."""
 
 import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -68,11 +71,25 @@ def server_for(cascade: cascade_plan.Plan) -> EmbeddedServer:
     return _embedded(cascade, _CPU, _describe(_CPU), None, LOOPBACK)
 
 
+@contextmanager
+def passing_server(cascade: cascade_plan.Plan) -> Iterator[EmbeddedServer]:
+    """Started, on the CPU. Its repository pushes no other out of the cache."""
+    _require(cascade, "cpu")
+    with tempfile.TemporaryDirectory() as scratch:
+        store.build(cascade, _sizing(_CPU), repository := Path(scratch, "repository"))
+        with EmbeddedServer(repository, cascade.name) as server:
+            yield server
+
+
+def _require(cascade: cascade_plan.Plan, device: Device) -> None:
+    if lacks := _lacks(cascade, device, is_embedded=True):
+        raise StartError("\n".join(lacks))
+
+
 def _embedded(
     cascade: cascade_plan.Plan, hardware: Hardware, where: str, ports: Ports | None, address: str
 ) -> EmbeddedServer:
-    if lacks := _lacks(cascade, hardware.device, is_embedded=True):
-        raise StartError("\n".join(lacks))
+    _require(cascade, hardware.device)
     repository = store.cached(
         cascade, _sizing(hardware._replace(engine_cache=str(folders.cache())))
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from closeup_cli.inner_models import InnerModels
+from closeup_cli.inner_models import InnerModels, compute_ns
 from closeup_runtime.models import Role
 from closeup_runtime.tensors import Array
 
@@ -57,11 +57,11 @@ class Meter:
                 model=each.model,
                 requests_per_photo=requests / photos,
                 queue_ms=queue_ns / 1e6 / max(requests, 1),
-                compute_ms=compute_ns / 1e6 / max(batches, 1),
+                compute_ms=busy_ns / 1e6 / max(batches, 1),
                 mean_batch_size=rows / max(batches, 1),
-                busy=min(compute_ns / 1e9 / photos * photos_per_second / each.instances, 1.0),
+                busy=min(busy_ns / 1e9 / photos * photos_per_second / each.instances, 1.0),
             )
-            for each, (requests, rows, batches, queue_ns, compute_ns) in zip(
+            for each, (requests, rows, batches, queue_ns, busy_ns) in zip(
                 self.models, increase, strict=True
             )
         ]
@@ -81,8 +81,5 @@ def _measured(model: str, role: Role, config: Any) -> Measured:
 
 
 def _counters(model: Any) -> tuple[int, ...]:
-    # The model's own totals count a batch's time once for every request in it.
-    phases = ((x.compute_input, x.compute_infer, x.compute_output) for x in model.batch_stats)
-    compute_ns = sum(phase.ns for batch in phases for phase in batch)
     queue = model.inference_stats.queue
-    return queue.count, model.inference_count, model.execution_count, queue.ns, compute_ns
+    return queue.count, model.inference_count, model.execution_count, queue.ns, compute_ns(model)

@@ -77,6 +77,15 @@ def evaluate(plan: Plan, client: Client, truth: Truth, out: Path) -> int:
     return int(len(labelled) < len(truth.boxes))
 
 
+def mean_ap(truth: Truth, results: dict[Path, Result]) -> float:
+    """Of these photos alone."""
+    labelled = _fitted(truth, results)
+    names = {box.label for each in labelled.values() for box in each if not box.is_crowd}
+    if not names:
+        raise CloseupError(classes.NO_BOXES)
+    return float(_measure(labelled, results, sorted(names))["mAP"])
+
+
 def _detector(plan: Plan) -> DetectorPlan:
     return plan.detector_for("Measuring boxes")
 

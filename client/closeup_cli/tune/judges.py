@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +29,11 @@ def for_network(table: str, plan: Plan, args: Namespace) -> Judge:
     name = table.partition(".")[2]
     if not name and (args.coco or args.yolo):
         return _by_boxes(plan, args)
-    if name and args.classifier is not None and name == classification.choose(plan, args.classifier):
+    if (
+        name
+        and args.classifier is not None
+        and name == classification.choose(plan, args.classifier)
+    ):
         return _by_classes(plan, name, args.photos)
     return _by_agreement(plan, name)
 

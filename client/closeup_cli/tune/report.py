@@ -24,7 +24,13 @@ def text(networks: list[Tuned], least_kept: float) -> str:
         for each in trials:
             verdict = "chosen" if each == chosen else "loses too much" * (each.kept < least_kept)
             cells = [f"{each.speed:.2f}x", f"{each.kept:.1%}", measure, verdict]
-            rows.append([table, str(each.setting), *(["-", "-", "", "can't run"] if each.failure else cells)])
+            rows.append(
+                [
+                    table,
+                    str(each.setting),
+                    *(["-", "-", "", "can't run"] if each.failure else cells),
+                ]
+            )
             failures += [f"{table}, {each.setting}: {each.failure}"] * bool(each.failure)
     return "\n".join([*align(rows), *[""] * bool(failures), *failures])
 
@@ -41,7 +47,9 @@ def plot(networks: list[Tuned], least_kept: float, path: Path) -> None:
             axes.plot(*point, "*" if is_chosen else "o", color=colour, markersize=7 + 7 * is_chosen)
             # Above and below in turn, since many lie side by side near 100%.
             offset = (0, -15 if number % 2 else 9)
-            axes.annotate(str(each.setting), point, offset, textcoords="offset points", ha="center", size=8)
+            axes.annotate(
+                str(each.setting), point, offset, textcoords="offset points", ha="center", size=8
+            )
         axes.axhline(100 * least_kept, color="tab:red", linestyle="--", label="tolerance")
         axes.margins(0.2, 0.25)
         axes.set(title=table, xlabel="Speed, over FP32", ylabel=f"Of its {measure} kept, %")

@@ -80,10 +80,16 @@ def _pairs(seen: Array, views: list[_Boxes]) -> Iterator[tuple[int, int]]:
             )
 
 
+def same_boxes(first: Array, second: Array) -> Array:
+    """For each pair of boxes, whether they overlap enough to be one object."""
+    both = _area(_meeting(first[:, np.newaxis], second))
+    is_same: Array = both > _SAME_IOU * (_area(first)[:, np.newaxis] + _area(second) - both)
+    return is_same
+
+
 def _alike(first: _Boxes, second: _Boxes, shared: Array) -> Array:
-    rows, columns = _meeting(first.xyxy, shared)[:, np.newaxis], _meeting(second.xyxy, shared)
-    both = _area(_meeting(rows, columns))
-    is_alike: Array = both > _SAME_IOU * (_area(rows) + _area(columns) - both)
+    rows, columns = _meeting(first.xyxy, shared), _meeting(second.xyxy, shared)
+    is_alike, both = same_boxes(rows, columns), _area(_meeting(rows[:, np.newaxis], columns))
     # A detector takes a limb at a tile's edge for a small object.
     cut_rows, cut_columns = first.is_cut[:, np.newaxis], second.is_cut
     is_alike |= cut_rows & ~cut_columns & (both > _INSIDE * _area(first.xyxy)[:, np.newaxis])

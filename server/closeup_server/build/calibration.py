@@ -2,30 +2,24 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from closeup_runtime.cascade.heads import text
-from closeup_runtime.contract.errors import RequestError
 from closeup_runtime.tensors import Array
-from closeup_server.build import served_graphs
+from closeup_server.build import samples, served_graphs
 from closeup_server.build.served_crops import ServedCrops
 from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
-from closeup_server.errors import BuildError
 from closeup_server.graphs import int8
 from closeup_server.graphs.graph import Graph, Network
 from closeup_server.machine.cores import usable_cores
 from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.classifier_plan import ClassifierPlan
-from closeup_server.plan.execution import Photos
 
 # So that one crowd doesn't stand for the whole folder.
 _MOST_CROPS_OF_A_PHOTO = 8
 _ENOUGH_CROPS = 480
-# Whole photos are held out, since two boxes in one photo often show the same thing.
-_HOLD_OUT_EVERY = 3
 _FEW_HELD_OUT = 30
 _POOR_AGREEMENT = 0.9
 _POOR_COSINE = 0.98
@@ -33,35 +27,18 @@ _POOR_COSINE = 0.98
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class Crops:
-    """The classifier's inputs, each a batch of one."""
-
-    calibrating: list[Array]
-    held_out: list[Array]
-
-
 def to_int8(plan: Plan, name: str, classifier: Network) -> Network:
-    own = plan.classifiers[name]
-    weights, photos = own.source.weights, own.execution.calibration
-    assert photos is not None
-    if not int8.is_fp32(classifier):
-        raise BuildError(
-            f'{weights} is already quantised or in FP16. Remove precision = "int8" from '
-            f"classifiers.{name}, or give it the FP32 export."
-        )
-    log.info("Calibrating %s on the photos in %s", name, photos.folder)
-    crops = split(_crops_by_photo(plan, name, photos))
-    if not crops.held_out:
-        raise BuildError(
-            f"classifiers.{name}.calibration: the detector finds objects for it in fewer than two "
-            f"of the photos in {photos.folder}. Give it 100 or more, like those to be served."
-        )
-    try:
+    own, table = plan.classifiers[name], f"classifiers.{name}"
+    assert own.execution.calibration is not None
+    classifier, served = samples.quantisable(table, classifier), ServedCrops(plan, name)
+
+    def crops_of(file: bytes) -> Iterator[Array]:
+        return (each.tensor for each in islice(served.found(file), _MOST_CROPS_OF_A_PHOTO))
+
+    crops = samples.collect(table, own.execution.calibration, crops_of, _ENOUGH_CROPS)
+    with samples.quantising(table):
         quantised = int8.quantise(classifier, crops.calibrating)
         before, after = (_outputs(own, each, crops.held_out) for each in (classifier, quantised))
-    except Exception as error:  # onnx and ONNX Runtime share no base class.
-        raise BuildError(f"{weights} can't be quantised: {error}") from error
     # The examples' own report follows, and it is of the quantised network.
     head = "features" if own.examples else own.head
     report = {"features": _report_features, "text": _report_text}.get(head, _report_classes)
@@ -71,26 +48,6 @@ def to_int8(plan: Plan, name: str, classifier: Network) -> Network:
             "INT8 %s was checked on only %d crops. Calibrate on more photos.", name, len(before)
         )
     return quantised
-
-
-def split(crops_by_photo: Iterator[list[Array]]) -> Crops:
-    crops = Crops([], [])
-    for number, found in enumerate(filter(None, crops_by_photo)):
-        (crops.held_out if number % _HOLD_OUT_EVERY == 1 else crops.calibrating).extend(found)
-        if len(crops.held_out) + len(crops.calibrating) >= _ENOUGH_CROPS:
-            break
-    return crops
-
-
-def _crops_by_photo(plan: Plan, name: str, photos: Photos) -> Iterator[list[Array]]:
-    served = ServedCrops(plan, name)
-    for path in photos.paths:
-        try:
-            crops = served.found(path.read_bytes())
-        except RequestError as error:
-            log.warning("Calibration leaves out %s: %s", path, error)
-            continue
-        yield [each.tensor for each in islice(crops, _MOST_CROPS_OF_A_PHOTO)]
 
 
 def _outputs(plan: ClassifierPlan, network: Network, crops: list[Array]) -> Array:

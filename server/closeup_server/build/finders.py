@@ -1,6 +1,6 @@
 """A cascade's detectors, the main one and the parts': their graphs, and their settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from closeup_runtime.models import Models, Role
@@ -20,11 +20,11 @@ class Chain(NamedTuple):
     graphs: list[Network]
 
 
-def chains(plan: Plan) -> Iterator[Chain]:
-    main = {"": plan.detector} if plan.detector else {}
-    for stage, each in (main | {x: part.detector for x, part in plan.parts.items()}).items():
-        graphs = served_graphs.detector(each, plan.folds_normalisation, plan.limits.objects)
-        yield Chain(stage, each, graphs)
+def chains(plan: Plan, quantised: Mapping[str, Network]) -> Iterator[Chain]:
+    """`quantised` has the networks that stand in for their files', by stage."""
+    for stage, each in plan.detectors.items():
+        folds, slots = plan.folds_normalisation, plan.limits.objects
+        yield Chain(stage, each, served_graphs.detector(each, folds, slots, quantised.get(stage)))
 
 
 def settings(

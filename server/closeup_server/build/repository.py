@@ -12,6 +12,7 @@ from closeup_server.build.model_folders import ModelFolders
 from closeup_server.build.precision import in_its_precision
 from closeup_server.files import folders
 from closeup_server.graphs import class_layer, work
+from closeup_server.graphs.graph import Network
 from closeup_server.networks.exports import adapt
 from closeup_server.plan import models
 from closeup_server.plan.cascade_plan import Plan
@@ -36,7 +37,9 @@ class _Writer:
         self._folders = ModelFolders(root, sizing.device)
 
     def write(self) -> None:
-        plan, chains = self._plan, list(finders.chains(self._plan))
+        plan = self._plan
+        calibrated = (x for x, each in plan.detectors.items() if each.execution.calibration)
+        chains = list(finders.chains(plan, {x: self._quantised(x) for x in calibrated}))
         detector, parts = finders.settings(plan, chains, self._models, self._sizing.detector)
         self._folders.dali(
             self._configs.preprocess(
@@ -55,6 +58,12 @@ class _Writer:
         shutil.copyfile(
             folders.MODEL_REPOSITORY / "requirements.txt", self._root / "requirements.txt"
         )
+
+    def _quantised(self, stage: str) -> Network:
+        # This imports DALI and the quantiser, which no other build should wait for.
+        from closeup_server.build import detector_calibration
+
+        return detector_calibration.to_int8(self._plan, stage)
 
     def _detector(self, chain: finders.Chain) -> None:
         (stage, plan, graphs), configs, write = chain, self._configs, self._folders
@@ -85,7 +94,6 @@ class _Writer:
             work.of_network(network.model), plan.execution.speedup
         )
         if plan.execution.calibration:
-            # This imports DALI and the quantiser, which no other build should wait for.
             from closeup_server.build import calibration
 
             network = calibration.to_int8(self._plan, name, network)
@@ -94,7 +102,6 @@ class _Writer:
         features = network
         network = in_its_precision(network, plan.execution, f"classifiers.{name}")
         if plan.examples:
-            # This imports DALI too.
             from closeup_server.build import examples
 
             network = class_layer.with_scores(network, examples.learn(self._plan, name, features))

@@ -12,13 +12,20 @@ from closeup_server.plan.classifier_plan import ClassifierPlan
 from closeup_server.plan.detector_plan import DetectorPlan
 
 
-def detector(plan: DetectorPlan, folds_normalisation: bool, slots: int) -> list[Network]:
+def detector(
+    plan: DetectorPlan, folds_normalisation: bool, slots: int, network: Network | None = None
+) -> list[Network]:
     """The network, its family's box decoding, and NMS: in one graph, or for TensorRT in two.
 
     TensorRT would choose FP16 for the boxes too, and has no profile for what NMS gives.
     With a decoder there are two as well, and the user's Python runs between them.
+    OpenVINO needs no second graph for BF16, since it keeps what follows the last layer in FP32.
     """
-    network, family, reading = plan.source.load(), plan.source.family, plan.source.reading
+    network, family, reading = (
+        network or plan.source.load(),
+        plan.source.family,
+        plan.source.reading,
+    )
     adapt.warn_if_unbatched(plan.source.weights, network)
 
     size_step = family.size_step if plan.trims_padding and _shrinks(network, family) else None

@@ -68,7 +68,15 @@ class Table(BaseModel):
         return value
 
 
-class BoxesConfig(Table):
+class ExecutionConfig(Table):
+    """How any network runs."""
+
+    precision: Annotated[Precision, _ANY_CASE] = "fp32"
+    calibration: str | None = None
+    accelerator: Accelerator | None = None
+
+
+class BoxesConfig(ExecutionConfig):
     """What [detector] and [parts.NAME] share."""
 
     # None is the default detector, which alone may be replaced by the fallback.
@@ -88,8 +96,6 @@ class BoxesConfig(Table):
     class_min_score: dict[str, Threshold] = {}
     nms: Annotated[Literal["per_class", "all_classes"], _ANY_CASE] = "per_class"
     nms_iou: Fraction = 0.45
-    precision: Annotated[Literal["fp32", "fp16"], _ANY_CASE] = "fp32"
-    accelerator: Accelerator | None = None
 
 
 class RegionConfig(Table):
@@ -129,7 +135,7 @@ class PartConfig(RegionConfig, BoxesConfig):
     max_objects: Positive | None = None
 
 
-class ClassifierConfig(RegionConfig):
+class ClassifierConfig(RegionConfig, ExecutionConfig):
     model: str
     labels: str | list[str] | None = None
     examples: str | None = None
@@ -150,9 +156,6 @@ class ClassifierConfig(RegionConfig):
     output_name: str | None = None
     top_k: Positive | None = None
     min_score: Fraction | None = None
-    precision: Annotated[Precision, _ANY_CASE] = "fp32"
-    calibration: str | None = None
-    accelerator: Accelerator | None = None
 
     @model_validator(mode="before")
     @classmethod

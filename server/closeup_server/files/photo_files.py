@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from closeup_runtime.contract.base_error import CloseupError
 from closeup_server.files.file_kinds import has_image_suffix as has_image_suffix
@@ -28,6 +28,8 @@ _SYSTEM_FOLDERS = (
     *("$RECYCLE.BIN", "System Volume Information", "__MACOSX", "lost+found"),
     *("@eaDir", "#recycle", "#snapshot", "@Recycle"),
 )
+
+Photo = TypeVar("Photo")
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +116,7 @@ def places() -> Callable[[Path], str]:
     return lambda path: os.path.join(real(path.parent), path.name)  # noqa: PTH118
 
 
-def spread(photos: list[Path], most: int) -> list[Path]:
+def spread(photos: list[Photo], most: int) -> list[Photo]:
     """An even sample, since a folder is often sorted by class or by time."""
     count = min(len(photos), most)
     return [photos[index * len(photos) // count] for index in range(count)]

@@ -1,13 +1,14 @@
 """A network whose layers compute in FP16. Its input, its output and its box decoding stay FP32."""
 
 import math
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from closeup_server.graphs.graph import Network, nodes_in
+from closeup_server.graphs.graph import Network, ancestors, nodes_in
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # YOLOv8's box decoding has a convolution too, with 16 weights.
@@ -38,7 +39,7 @@ def convert(network: Network) -> Network:
         and node.output[0] in floats
         and any(math.prod(weights[x].dims) >= _FEWEST_WEIGHTS for x in node.input if x in weights)
     }
-    before_a_layer = _ancestors(graph, layers)
+    before_a_layer = ancestors(graph, layers)
 
     nodes: list[onnx.NodeProto] = []
     halved: set[str] = set()  # Those that exist in FP16, under their name with the suffix.
@@ -72,12 +73,21 @@ def convert(network: Network) -> Network:
     return replace(network, model=model)
 
 
-def _ancestors(graph: onnx.GraphProto, tensors: set[str]) -> set[str]:
-    found = set(tensors)
-    for node in reversed(graph.node):
-        if found.intersection(node.output):
-            found.update(node.input)
-    return found
+def widen(network: Network) -> Network:
+    """An FP16 export in FP32 throughout. Any other network stays as it is."""
+    model = deepcopy(network.model)
+    graph, half = model.graph, TensorProto.FLOAT16
+    attributes = [each for node in graph.node for each in node.attribute]
+    for tensor in (*graph.initializer, *(each.t for each in attributes)):
+        if tensor.data_type == half:
+            values = numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for cast in (each for each in attributes if each.name == "to" and each.i == half):
+        cast.i = TensorProto.FLOAT
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if value.type.tensor_type.elem_type == half:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
+    return replace(network, model=model)
 
 
 def _keep_what_is_used(

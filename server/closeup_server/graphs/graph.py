@@ -52,6 +52,15 @@ def nodes_in(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
             yield from nodes_in(attribute.g)
 
 
+def ancestors(graph: onnx.GraphProto, tensors: set[str]) -> set[str]:
+    """These tensors, and all that they are computed from."""
+    found = set(tensors)
+    for node in reversed(graph.node):
+        if found.intersection(node.output):
+            found.update(node.input)
+    return found
+
+
 class Graph:
     """A graph with the one input TENSOR. `image` is that input as FP32 [batch, 3, height, width].
 

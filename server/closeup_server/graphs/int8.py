@@ -15,7 +15,7 @@ from onnxruntime import quantization
 
 from closeup_runtime.tensors import Array
 from closeup_server.graphs import work
-from closeup_server.graphs.graph import Graph, Network
+from closeup_server.graphs.graph import Graph, Network, ancestors
 from closeup_server.graphs.simplify import simplify
 
 # What `reduce_range` allows. Without VNNI, sums of full 8-bit products saturate.
@@ -24,20 +24,45 @@ _WEIGHTED = ("Conv", "Gemm", "MatMul")
 _SIGNS_OF_INT8 = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
 
 
-def is_fp32(network: Network) -> bool:
-    graph = network.model.graph
-    has_halves = any(each.data_type == onnx.TensorProto.FLOAT16 for each in graph.initializer)
-    return not has_halves and not any(node.op_type in _SIGNS_OF_INT8 for node in graph.node)
+def is_quantised(network: Network) -> bool:
+    return any(node.op_type in _SIGNS_OF_INT8 for node in network.model.graph.node)
 
 
 def quantise(network: Network, images: Iterable[Array]) -> Network:
-    """The QDQ form, with ranges from `images`, each a batch of one."""
+    """A classifier in the QDQ form, with ranges from `images`, each a batch of one."""
+    model = _with_named_nodes(network)
+    scope = _scope(model)
+    if "nodes_to_quantize" not in scope:
+        _round_kernels(model, [x for x in model.graph.node if x.op_type == "Conv"])
+    return replace(network, model=_quantised(model, images, scope))
+
+
+def quantise_detector(network: Network, images: Iterable[Array]) -> Network:
+    """Only what goes into the convolutions of its body, so that box decoding stays in FP32.
+
+    Depthwise convolutions stay too: they have little of the work, and lose the most.
+    """
+    model = _with_named_nodes(network)
+    weights = {each.name: each.dims for each in model.graph.initializer}
+    convolutions = [x for x in model.graph.node if x.op_type == "Conv" and x.input[1] in weights]
+    body = ancestors(model.graph, {each.input[0] for each in convolutions})
+    chosen = [x for x in convolutions if x.output[0] in body and weights[x.input[1]][1] > 1]
+    if not chosen:
+        raise ValueError("it has no convolution but its last")
+    _round_kernels(model, chosen)
+    return replace(network, model=_quantised(model, images, _inputs_of(chosen)))
+
+
+def _with_named_nodes(network: Network) -> onnx.ModelProto:
     model = simplify(network).model
     for number, node in enumerate(model.graph.node):
         node.name = f"node_{number}"
-    scope = _scope(model)
-    if "nodes_to_quantize" not in scope:
-        _round_kernels(model)
+    return model
+
+
+def _quantised(
+    model: onnx.ModelProto, images: Iterable[Array], scope: dict[str, Any]
+) -> onnx.ModelProto:
     with tempfile.TemporaryDirectory() as scratch, _no_advice():
         original, quantised = Path(scratch, "original.onnx"), Path(scratch, "quantised.onnx")
         onnx.save(model, original)
@@ -52,12 +77,12 @@ def quantise(network: Network, images: Iterable[Array]) -> Network:
             reduce_range=True,
             **scope,
         )
-        return replace(network, model=onnx.load(quantised))
+        return onnx.load(quantised)
 
 
-def _round_kernels(model: onnx.ModelProto) -> None:
+def _round_kernels(model: onnx.ModelProto, convolutions: list[onnx.NodeProto]) -> None:
     """Puts each convolution's weights on the quantiser's grid already, by `round_keeping_sums`."""
-    kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
+    kernels = {node.input[1] for node in convolutions}
     for tensor in model.graph.initializer:
         if tensor.name in kernels:
             weights = numpy_helper.to_array(tensor)
@@ -96,10 +121,15 @@ def _scope(model: onnx.ModelProto) -> dict[str, Any]:
     )
     if in_products <= in_convolutions:
         return {"nodes_to_exclude": head}
+    return _inputs_of(products)
+
+
+def _inputs_of(nodes: list[onnx.NodeProto]) -> dict[str, Any]:
+    operators = sorted({each.op_type for each in nodes})
     return {
-        "op_types_to_quantize": ["MatMul"],
-        "nodes_to_quantize": [each.name for each in products],
-        "extra_options": {"OpTypesToExcludeOutputQuantization": ["MatMul"]},
+        "op_types_to_quantize": operators,
+        "nodes_to_quantize": [each.name for each in nodes],
+        "extra_options": {"OpTypesToExcludeOutputQuantization": operators},
     }
 
 

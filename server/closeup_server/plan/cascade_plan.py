@@ -36,11 +36,16 @@ class Plan:
     takes_the_photo: bool
 
     @property
+    def detectors(self) -> dict[str, DetectorPlan]:
+        """By their stages. The main detector's is empty."""
+        main = {"": self.detector} if self.detector else {}
+        return main | {name: each.detector for name, each in self.parts.items()}
+
+    @property
     def executions(self) -> dict[str, Execution]:
         """By their tables in closeup.toml."""
         return {
-            **({"detector": self.detector.execution} if self.detector else {}),
-            **{f"parts.{x}": each.detector.execution for x, each in self.parts.items()},
+            **{each.table: each.execution for each in self.detectors.values()},
             **{f"classifiers.{x}": each.execution for x, each in self.classifiers.items()},
         }
 

@@ -12,7 +12,7 @@ from closeup_server.files import folders
 from closeup_server.graphs.nms import MAX_CANDIDATES
 from closeup_server.networks import labels
 from closeup_server.networks.detectors.source import Source
-from closeup_server.plan import detector_sources, feeding
+from closeup_server.plan import detector_sources, execution, feeding
 from closeup_server.plan.execution import Execution
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def make(
         },
         nms_iou=config.nms_iou,
         trims_padding=trims_padding,
-        execution=Execution(config.precision, config.accelerator),
+        execution=execution.settle(table, config, folder),
         table=table,
         points=source.reading.points,
         across_classes=config.nms == "all_classes",

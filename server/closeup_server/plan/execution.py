@@ -9,7 +9,7 @@ import pooch
 
 from closeup_runtime.contract.base_error import CloseupError
 from closeup_runtime.contract.errors import suggestion
-from closeup_server.config import ClassifierConfig, Precision
+from closeup_server.config import ExecutionConfig, Precision
 from closeup_server.errors import ConfigError
 from closeup_server.files import folders
 from closeup_server.files.photo_files import find_photos, spread
@@ -36,6 +36,15 @@ class Photos:
     folder: Path
     paths: list[Path]
     digests: list[str]
+
+    @property
+    def held_out(self) -> list[Path]:
+        return [each for place, each in enumerate(self.paths) if is_held_out(place)]
+
+
+def is_held_out(place: int) -> bool:
+    """Every third photo is kept from calibration, to check its result on."""
+    return place % 3 == 1
 
 
 @dataclass(frozen=True)
@@ -92,7 +101,7 @@ class Execution:
         return None
 
 
-def settle(table: str, config: ClassifierConfig, folder: Path) -> Execution:
+def settle(table: str, config: ExecutionConfig, folder: Path) -> Execution:
     precision, accelerator = config.precision, config.accelerator
     if precision == "bf16" and accelerator != "openvino":
         raise ConfigError(f'{table}.precision = "bf16" needs accelerator = "openvino".')
@@ -108,18 +117,18 @@ def settle(table: str, config: ClassifierConfig, folder: Path) -> Execution:
         )
     if not cpu.features().avx2:
         log.warning("This CPU lacks AVX2, so INT8 may be slower on it than FP32.")
-    return Execution(
-        precision, accelerator, _photos(table, folder / folders.typed(config.calibration))
-    )
-
-
-def _photos(table: str, folder: Path) -> Photos:
-    if not folder.is_dir():
-        raise ConfigError(f"{table}.calibration: there is no folder {folder}.")
     try:
-        found = find_photos([folder])
+        return Execution(
+            precision, accelerator, photos_in(folder / folders.typed(config.calibration))
+        )
     except CloseupError as error:
         raise ConfigError(f"{table}.calibration: {error}") from error
+
+
+def photos_in(folder: Path) -> Photos:
+    if not folder.is_dir():
+        raise CloseupError(f"there is no folder {folder}.")
+    found = find_photos([folder])
     # A copy of a photo must not stand as a photo that calibration never saw.
     by_digest = dict(
         sorted((pooch.file_hash(path), path) for path in spread(found, MOST_CALIBRATION_PHOTOS))

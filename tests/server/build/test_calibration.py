@@ -15,7 +15,7 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from closeup_cli.main import run
-from closeup_server.build import calibration
+from closeup_server.build import samples
 from closeup_server.errors import BuildError, ConfigError
 from closeup_server.graphs import int8
 from closeup_server.machine import cpu
@@ -60,7 +60,7 @@ def test_poor_agreement_gets_a_warning(config_file, caplog):
 
 def test_it_calibrates_only_on_what_is_routed_to_the_classifier(config_file):
     config_file.write_text(config_file.read_text() + 'classes = "blue"')
-    with pytest.raises(BuildError, match="finds objects for it in fewer than two of"):
+    with pytest.raises(BuildError, match="to look at in fewer than two of"):
         cascades.build(config_file)
 
 
@@ -74,7 +74,7 @@ def test_features_are_compared_by_their_cosine(config_file, caplog):
 def test_photos_with_nothing_in_them(config_file):
     for number, path in enumerate((config_file.parent / "my photos").iterdir()):
         Image.new("L", (9, 9), number).save(path)
-    with pytest.raises(BuildError, match="finds objects for it in fewer than two of"):
+    with pytest.raises(BuildError, match="to look at in fewer than two of"):
         cascades.build(config_file)
 
 
@@ -100,8 +100,12 @@ def test_the_digest_follows_the_photos_but_not_their_names(config_file):
 
 
 def test_a_photo_s_crops_stay_together():
-    crops = calibration.split(iter([["a", "a"], [], ["b", "b"], ["c"], ["d"], ["e"]]))
-    assert (crops.calibrating, crops.held_out) == (["a", "a", "c", "d"], ["b", "b", "e"])
+    crops = samples.split([["a", "a"], ["b", "b"], [], ["c"], ["d"], ["e"], ["f"]], enough=7)
+    assert crops == (["a", "a", "c", "e"], ["b", "b", "d"])
+
+
+def test_any_two_photos_with_objects_are_enough():
+    assert samples.split([["a"], [], ["b"]], enough=9) == (["a"], ["b"])
 
 
 @given(arrays(float, (4, 9), elements=st.floats(-64, 64)))
