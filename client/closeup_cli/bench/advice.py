@@ -37,6 +37,8 @@ def advise(limit: Measured | None, models: list[Measured], cpu: Features) -> lis
     for network in models:
         if network.role == Role.NETWORK and not network.on_gpu:
             lines += (f"{network.model}: {each}" for each in _faster_settings(network, cpu))
+    if limit and not limit.on_gpu and limit.role not in _NO_NETWORK:
+        lines.append("`closeup tune` tries each network's settings on your photos.")
     if limit and limit.on_gpu and limit.role not in _NO_NETWORK:
         lines.append('On a GPU, try precision = "fp16" and accelerator = "tensorrt" for it.')
     return lines

@@ -23,7 +23,7 @@ class DetectorComparison:
         is_trimmed = -1 in config.input[0].dims and plan.trims_padding
         self._fitting = plan.fitting(plan.source.family.size_step if is_trimmed else None)
         self._input = tallies.Pixels()
-        self._objects = tallies.Objects(tallies.tolerances_for(config).score)
+        self._objects = tallies.for_objects(plan.execution.precision, config)
         self._tiles = None
         if tile_side:
             self._tiles = WindowSearch(plan, self._plain, inner, inner.models.name(Role.TILE_CROP))

@@ -16,8 +16,8 @@ class PartComparison:
         self._name, self._plan, self._routes = name, plan, tallies.Routes()
         crop_model = inner.models.name(Role.CROP, name)
         self._search = WindowSearch(plan.detector, PlainDetector(plan.detector), inner, crop_model)
-        allowed = tallies.tolerances_for(inner.config(inner.models.chain(name)[0].name))
-        self._objects = tallies.Objects(allowed.score)
+        config = inner.config(inner.models.chain(name)[0].name)
+        self._objects = tallies.for_objects(plan.detector.execution.precision, config)
 
     def add(self, image: Array, result: Result) -> None:
         name, route = self._name, self._plan.route

@@ -89,6 +89,9 @@ def floor(served: list[DetectedObject], is_capped: bool) -> float:
 @dataclass
 class Objects:
     tolerance: float = SCORE_TOLERANCE
+    most_offset: float = 0.5
+    # NMS can keep either of two boxes whose scores tie, as they often do in FP16.
+    unmatched_one_in: int = 50
     compared: int = 0
     unmatched: int = 0
     offsets: list[float] = field(default_factory=list)  # In the detector's pixels.
@@ -118,17 +121,23 @@ class Objects:
 
     def rows(self) -> dict[str, Row]:
         offset = statistics.median(self.offsets or [0])
-        # NMS can keep either of two boxes whose scores tie, as they often do in FP16.
-        allowed = self.compared // 50
+        allowed, most = self.compared // self.unmatched_one_in, self.most_offset
         difference = f"{self.unmatched} unmatched, boxes {offset:.2f} px"
-        passes = self.unmatched <= allowed and offset <= 0.5
-        rows = {"boxes": Row(self.compared, difference, f"{allowed}, 0.5 px", passes)}
+        passes = self.unmatched <= allowed and offset <= most
+        rows = {"boxes": Row(self.compared, difference, f"{allowed}, {most} px", passes)}
         if self.point_offsets:
             offset = statistics.median(self.point_offsets)
             rows["points"] = Row(
-                len(self.point_offsets), f"{offset:.2f} px", "0.5 px", offset <= 0.5
+                len(self.point_offsets), f"{offset:.2f} px", f"{most} px", offset <= most
             )
         return rows
+
+
+def for_objects(precision: str, config: ModelConfig) -> Objects:
+    """A detector in INT8 or BF16 is held to the unedited network, so its limits are wider."""
+    if precision in ("int8", "bf16"):
+        return Objects(tolerance=0.15, most_offset=4, unmatched_one_in=5)
+    return Objects(tolerances_for(config).score)
 
 
 def _apart(served: DetectedObject, plain: Found) -> float:

@@ -1,0 +1,189 @@
+"""`closeup tune`: its judgement, the file that it writes, and a run on real servers."""
+
+import json
+import re
+import tomllib
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+
+from closeup import Classification, DetectedObject
+from closeup_cli.main import parse, run
+from closeup_cli.tune import agreement, judges, settings, trials
+from closeup_cli.tune.config_file import ConfigFile
+from closeup_cli.tune.search import Search
+from closeup_cli.tune.settings import PLAIN, Setting
+from closeup_cli.tune.trials import Trial
+from closeup_server.plan import execution
+from support import cascades, networks, photos
+
+INT8, BF16 = Setting("int8"), Setting("bf16", "openvino")
+CONFIG = """\
+# Our cascade.
+[detector]
+model = "detector.onnx"  # From the paint shop.
+labels = {labels}
+
+# The colour of each tile.
+[classifiers.red]
+model = "red.onnx"
+labels = "levels.txt"
+mean = 0.5
+std = 0.25
+accelerator = "openvino"  # Somebody's guess.
+"""
+
+
+def project(folder, count=45, tiles=3):
+    cascades.write_config(folder)
+    networks.convolution_classifier(folder / "red.onnx")
+    (folder / "closeup.toml").write_text(CONFIG.format(labels=json.dumps(networks.PAINT_LABELS)))
+    (folder / "photos").mkdir()
+    for number in range(count):
+        image = photos.upright(photos.crowd(tiles)[0])
+        image[-1, -1, 1] = number
+        Image.fromarray(image).save(folder / f"photos/{number}.png")
+    return ["tune", str(folder / "photos"), "--config", str(folder / "closeup.toml")]
+
+
+def test_a_run_refuses_what_changes_the_answers(tmp_path, capsys, monkeypatch):
+    # The others take the same way, and a server each.
+    monkeypatch.setattr(settings, "_OTHERS", (Setting("fp32", "openvino"), INT8))
+    arguments = project(tmp_path)
+    # One huge channel sets INT8's step, and the others vanish in it.
+    networks.convolution_classifier(tmp_path / "red.onnx", outlier=1e4)
+    (tmp_path / "photos/cut.jpg").write_bytes(photos.cut_short())
+    assert run([*arguments, "--out", str(out := tmp_path / "tuned.toml")]) == 0
+
+    table = capsys.readouterr().out
+    assert re.search(r"classifiers\.red +OpenVINO FP32 +[\d.]+x +100\.0%", table)
+    assert re.search(r"classifiers\.red +INT8 +[\d.]+x +[\d.]+% +agreement +loses too much", table)
+    assert re.search(r"detector +INT8 .*can't run", table)
+    assert "detector, INT8: detector.model can't be quantised" in table
+    assert table.count("chosen") == 2
+    assert "precision" not in out.read_text()
+    assert out.read_text().count("#") == CONFIG.count("#")
+    assert cascades.plan_of(out).classifiers["red"].labels[3] == "level 3"
+    assert Image.open(tmp_path / "tuned.tune.png").height > 500
+
+
+def test_too_few_photos(tmp_path, caplog):
+    assert run([*project(tmp_path, count=7), "--out", str(tmp_path / "tuned.toml")]) == 1
+    assert "has 7 different photos, and tuning needs 45" in caplog.text
+
+
+def test_too_few_objects(tmp_path, caplog):
+    assert run([*project(tmp_path, tiles=1), "--out", str(tmp_path / "tuned.toml")]) == 1
+    assert re.search(r"has 15 objects in the 15 photos .* needs 30\. .* about 91", caplog.text)
+    assert not (tmp_path / "tuned.toml").exists()
+
+
+def test_another_file_is_not_overwritten(tmp_path, caplog):
+    assert run([*project(tmp_path, count=0), "--out", str(tmp_path / "levels.txt")]) == 1
+    assert "exists already" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["-1", "100", "nan", "some"])
+def test_a_tolerance_is_a_percentage(text, capsys):
+    with pytest.raises(SystemExit):
+        parse(["tune", "photos", "--out", "tuned.toml", f"--tolerance={text}"])
+    assert "is not a percentage" in capsys.readouterr().err
+
+
+def test_the_fastest_that_keeps_enough_is_chosen_unless_its_gain_may_be_noise():
+    choose = Search(*[None] * 5, least_kept=0.98).choose
+    fast = Trial(BF16, speed=1.5, kept=0.99)
+    assert choose([fast, Trial(INT8, speed=3, kept=0.97)]) == fast
+    assert choose([fast, Trial(INT8, speed=1.52, kept=1)]) == fast
+    assert choose([fast, Trial(INT8, speed=3, kept=0.98)]).setting == INT8
+    assert choose([Trial(BF16, speed=1.03)]).setting == PLAIN
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_file_keeps_its_comments_and_its_paths_in_another_folder(tmp_path, newline):
+    project(tmp_path, count=2)
+    source, out = tmp_path / "closeup.toml", tmp_path / 'far "away"/tuned.toml'
+    source.write_text(source.read_text(), encoding="utf-8-sig", newline=newline)
+    out.parent.mkdir()
+    file = ConfigFile(source, out, tmp_path / "photos")
+    out.write_text(file.text({"detector": BF16, "classifiers.red": INT8}), newline="")
+
+    text = out.read_text()
+    assert 'model = "../detector.onnx"  # From the paint shop.' in text
+    assert "\n# The colour of each tile.\n[classifiers.red]" in text
+    assert "# Somebody's guess." in text
+    assert "accelerator" not in tomllib.loads(text)["classifiers"]["red"]
+    plan = cascades.plan_of(out)
+    assert plan.detector.execution.precision == "bf16"
+    assert plan.classifiers["red"].execution.calibration.folder.samefile(tmp_path / "photos")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'classifiers.red = {model = "red.onnx", labels = "levels.txt"}\n',
+        '[classifiers]\nred.model = "red.onnx"\nred.labels = "levels.txt"\n',
+    ],
+)
+def test_tables_in_toml_s_other_spellings(tmp_path, text):
+    project(tmp_path, count=0)
+    (source := tmp_path / "closeup.toml").write_text(text)
+    file = ConfigFile(source, source, tmp_path / "photos")
+    tables = tomllib.loads(file.text({"detector": PLAIN, "classifiers.red": BF16}))
+    assert tables["classifiers"]["red"]["precision"] == "bf16"
+    assert tables["detector"] == {"padding": "full"}
+
+
+def found(score, box=(0, 0, 10, 10), **scores):
+    ranked = [Classification(x, ord(x), y) for x, y in scores.items()]
+    return DetectedObject(box, "cat", 0, score, {"kind": ranked})
+
+
+@pytest.mark.parametrize(
+    ("other", "kept"),
+    [
+        ([found(0.9)], 1),
+        ([found(0.29)], 1 - 0.11 / 0.4),
+        ([], 0),
+        ([found(0.4), found(0.8, box=(50, 50, 60, 60))], 0.5),
+    ],
+)
+def test_a_lost_or_added_object_costs_the_score_that_it_differs_by(other, kept):
+    plan = SimpleNamespace(min_score=0.3, class_min_scores={})
+    assert agreement.kept(agreement.of_objects(plan, [found(0.4)], other)) == pytest.approx(kept)
+
+
+@pytest.mark.parametrize(("runner_up", "kept"), [(0.49, 0.98), (0.05, 0.1)])
+def test_a_near_tie_that_turns_costs_little(runner_up, kept):
+    plan = SimpleNamespace(head="classes", top_k=1, min_score=0)
+    plain, other = found(1, a=0.5, b=runner_up), found(1, b=0.6, a=0.3)
+    assert agreement.kept([agreement.of_answers("kind", plan, plain, other)]) == pytest.approx(kept)
+
+
+def test_labels_judge_by_true_accuracy(tmp_path):
+    arguments = [*project(tmp_path, count=3, tiles=1), "--out", "tuned.toml"]
+    plan = cascades.plan_of(tmp_path / "closeup.toml")
+    paths = execution.photos_in(tmp_path / "photos").paths
+    (tmp_path / "labels").mkdir()
+    half = photos.TILE / 1280
+    with trials.serving(plan) as side:
+        (tile,) = side.client.predict(paths[0]).objects
+        for path in paths:
+            line = f"{tile.class_id} {half} {half} {2 * half} {2 * half}"
+            (tmp_path / f"labels/{path.stem}.txt").write_text(line)
+        args = parse([*arguments, "--yolo", str(tmp_path / "labels")])
+        boxes = judges.for_network("detector", plan, args)
+        right = {path: boxes.ask(side.client, path) for path in paths}
+        blank = side.client.predict(photos.painted((640, 640)))
+
+        (answer,) = side.client.classify([paths[0]], top_k=1)[0]
+        folder = (tmp_path / "photos").rename(tmp_path / answer.label)
+        (tmp_path / "photos").mkdir()
+        crops = list(folder.rename(tmp_path / "photos" / folder.name).iterdir())
+        classes = judges.for_network("classifiers.red", plan, parse([*arguments, "--classifier"]))
+        is_right = {crop: classes.ask(side.client, crop) for crop in crops}
+
+    assert (boxes.measure, classes.measure) == ("mAP", "accuracy")
+    assert boxes.kept(right, right | {paths[0]: blank}) == pytest.approx(2 / 3, abs=0.01)
+    assert classes.kept(is_right, is_right | {crops[0]: False}) == pytest.approx(2 / 3)
