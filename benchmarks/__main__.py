@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--labelled", type=Path, help="JPEG files named IMAGENET-CLASS_*.jpg")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--baseline", type=Path, help="the `closeup` command of another version")
-    parser.add_argument("--precisions", nargs="+", help='such as FP32 "OpenVINO INT8"; default all')
+    parser.add_argument("--precisions", nargs="+", help='such as FP32 tuned; default all')
     parser.add_argument("--passes", type=int, default=2, help="times through each workload")
     parser.add_argument("--requests", type=int, default=5000, help="for the memory part")
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks"))
@@ -97,9 +97,13 @@ def _beside_peers(
     files = lineup.unedited_files(scratch)
     loop = Loop(files, usable_cores())
     ordinary = Workload.of(photos, loop)
+    configs = cascades.settings(args.photos)
+    if cascades.TUNED in (args.precisions or [cascades.TUNED]):
+        yield "tune", (tuning := cascades.tune(args.photos, scratch / cascades.TUNED))
+        configs[cascades.TUNED] = tuning["config"]
     repositories = {
         name: _build(text, scratch / name.replace(" ", "_"))
-        for name, text in cascades.settings(args.photos).items()
+        for name, text in configs.items()
         if name in (args.precisions or [name])
     }
     started = lineup.start(stack, files, repositories, ordinary, args.baseline)

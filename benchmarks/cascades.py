@@ -1,10 +1,14 @@
 """Closeup, built from the lines of closeup.toml that a user would write."""
 
 import json
+import subprocess
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -19,6 +23,7 @@ from closeup_server.plan import cascade_plan
 from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.sizing import size_for
 
+TUNED = "tuned"
 FP32 = '[classifiers.imagenet]\nmodel = "resnet18"\n'
 
 
@@ -30,6 +35,15 @@ def settings(calibration: Path) -> dict[str, str]:
     if cpu.features().bf16:
         texts["OpenVINO BF16"] = f'{FP32}precision = "bf16"\n{openvino}'
     return texts
+
+
+def tune(photos: Path, folder: Path) -> dict[str, Any]:
+    """What `closeup tune` writes and prints with its defaults, and how long it takes."""
+    folder.mkdir()
+    out, start = folder / "closeup.toml", time.perf_counter()
+    command = [sys.executable, "-m", "closeup", "tune", str(photos.resolve()), "--out", str(out)]
+    table = subprocess.check_output(command, text=True)
+    return {"config": out.read_text(), "table": table, "seconds": time.perf_counter() - start}
 
 
 def plan_of(text: str, folder: Path) -> Plan:

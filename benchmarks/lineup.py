@@ -12,6 +12,7 @@ from benchmarks.peers import client_side, lit_serve, loops
 from benchmarks.peers.plain import Files
 from benchmarks.turns import Predict
 from benchmarks.workloads import Workload
+from closeup_server import config
 from closeup_server.machine.cores import usable_cores
 
 PLAIN = "Plain loop, default threads"
@@ -62,12 +63,13 @@ def start(
         if other and name in _BESIDE_THE_BASELINE:
             started = baseline.serving(other, repository.with_name("closeup.toml"))
             contenders[f"{baseline.NAME} {name}"] = enter(started).predict
-        precision = "bf16" if "BF16" in name else "f32"
+        (classifier,) = config.load(repository.with_name("closeup.toml")).classifiers.values()
+        precision = "bf16" if classifier.precision == "bf16" else "f32"
         same = replace(
             files,
             classifier=str(cascades.classifier_file(repository)),
             takes_bytes=True,
-            openvino=precision if "OpenVINO" in name else None,
+            openvino=precision if classifier.accelerator else None,
             # Winograd's form is slower in larger batches.
             crops_in_a_batch=2 if name == "FP32" else files.crops_in_a_batch,
         )

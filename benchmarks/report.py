@@ -21,6 +21,8 @@ def markdown(results: dict[str, Any]) -> str:
 
 def _sections(results: dict[str, Any]) -> Iterator[str]:
     yield f"Machine: {results['machine']}"
+    if "tune" in results:
+        yield "`closeup tune` took {seconds:.0f} s.\n\n```\n{table}```".format(**results["tune"])
     if "litserve" in results:
         yield f"LitServe's best setup: {results['litserve']}"
     for key in filter(results.__contains__, WORKLOADS):

@@ -41,7 +41,7 @@ def project(folder, count=45, tiles=3):
     (folder / "closeup.toml").write_text(CONFIG.format(labels=json.dumps(networks.PAINT_LABELS)))
     (folder / "photos").mkdir()
     for number in range(count):
-        image = photos.upright(photos.crowd(tiles)[0])
+        image = photos.upright(photos.crowd(tiles)[0]).copy()
         image[-1, -1, 1] = number
         Image.fromarray(image).save(folder / f"photos/{number}.png")
     return ["tune", str(folder / "photos"), "--config", str(folder / "closeup.toml")]
@@ -136,8 +136,10 @@ def test_tables_in_toml_s_other_spellings(tmp_path, text):
 
 
 def found(score, box=(0, 0, 10, 10), **scores):
-    ranked = [Classification(x, ord(x), y) for x, y in scores.items()]
-    return DetectedObject(box, "cat", 0, score, {"kind": ranked})
+    ranked = [Classification(label=x, class_id=ord(x), score=y) for x, y in scores.items()]
+    return DetectedObject(
+        box=box, label="cat", class_id=0, score=score, classifications={"kind": ranked}
+    )
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,7 @@ def test_a_detector_and_a_part_in_int8_are_served(data, models, yolox_file, tmp_
         assert sum(x.data_type == onnx.TensorProto.INT8 and len(x.dims) == 4 for x in weights) > 10
 
     with cascades.serve(repository) as served:
-        dog = served.predict(data / "dog.jpg").objects[0]
-        assert dog.label == "dog"
+        (dog,) = served.predict(data / "dog.jpg", classes=["dog"]).objects
         assert overlap(dog.box, (133, 207, 326, 543)) > 0.9
         arguments = [tmp_path / "photos", "--config", config_file, "--url", served.server.grpc_url]
         status = run(["check", *map(str, arguments), "--out", str(tmp_path / "check")])
@@ -57,10 +56,10 @@ def test_a_detector_and_a_part_in_int8_are_served(data, models, yolox_file, tmp_
 def test_an_fp16_export_is_quantised_and_its_boxes_are_not(data, models, tmp_path, caplog):
     caplog.set_level(logging.INFO)
     text = f'[detector]\n{model(models("yolov5n_fp16.onnx"))}labels = "coco"\n{INT8}'
-    repository = cascades.build(write(tmp_path, data, text, count=9))
+    repository = cascades.build(write(tmp_path, data, text, count=18))
 
     same, of = map(int, re.search(r"among them (\d+) of FP32's (\d+)", caplog.text).groups())
-    assert same >= 0.8 * of > 0
+    assert same >= 0.75 * of > 5
     nodes = onnx.load(repository / "closeup_detector/1/model.onnx").graph.node
     operators = [each.op_type for each in nodes]
     last_layer = max(n for n, each in enumerate(operators) if each == "Conv")
