@@ -64,7 +64,7 @@ def _mosaic(tiles: Array, random: np.random.Generator, loop: Loop) -> bytes:
     grid = random.integers(len(tiles), size=(_MOSAIC, _MOSAIC))
     for _ in range(_MOST_TRIES):
         file = _jpeg(np.vstack([np.hstack(list(row)) for row in tiles[grid]]))
-        boxes, _ = loop.detect(plain.decode(file))
+        boxes, *_ = loop.detect(plain.decode(file))
         if len(boxes) >= CROWD:
             return file
         is_empty = np.ones(grid.shape, bool)

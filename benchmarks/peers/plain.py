@@ -56,9 +56,12 @@ class Loop:
 
     def __call__(self, file: bytes) -> list[Found]:
         bgr = decode(file)
-        boxes, class_ids = self.detect(bgr)
+        boxes, class_ids, _ = self.detect(bgr)
+        return list(map(Found, boxes, class_ids, self.classify(bgr, boxes)))
+
+    def classify(self, bgr: Array, boxes: list[list[float]]) -> list[int]:
         crops = [cv2.resize(cut(bgr, box), (CROP, CROP)) for box in boxes]
-        top_classes = []
+        top_classes: list[int] = []
         for first in range(0, len(crops), self._batch):
             batch = crops[first : first + self._batch]
             if self._takes_bytes:
@@ -66,9 +69,10 @@ class Loop:
             else:
                 tensor = cv2.dnn.blobFromImagesWithParams(batch, _IMAGENET)
             top_classes += self._classifier(tensor).argmax(axis=1).tolist()
-        return list(map(Found, boxes, class_ids, top_classes))
+        return top_classes
 
-    def detect(self, bgr: Array) -> tuple[list[list[float]], list[int]]:
+    def detect(self, bgr: Array) -> tuple[list[list[float]], list[int], Array]:
+        """Boxes, class ids and scores."""
         tensor, ratio = letterbox(bgr)
         (rows,) = self._detector(tensor)
         likely = rows[:, 4] >= MIN_SCORE
@@ -79,7 +83,7 @@ class Loop:
         xywh = np.hstack([corners, sizes]).tolist()
         kept = list(cv2.dnn.NMSBoxesBatched(xywh, scores, class_ids.tolist(), MIN_SCORE, _NMS_IOU))
         boxes = to_photo(np.hstack([corners, corners + sizes])[kept], ratio, bgr)
-        return boxes, class_ids[kept].tolist()
+        return boxes, class_ids[kept].tolist(), scores[kept]
 
 
 def decode(file: bytes) -> Array:
