@@ -23,14 +23,16 @@ def share_right(results, name, group):
 
 
 def predict(capsys, *arguments):
-    assert run(["predict", *map(str, arguments), "--detector", "none", "--json"]) == 0
+    assert run(["predict", *map(str, arguments), "--json"]) == 0
     return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
 
 def test_five_examples_of_each_flower(data, tmp_path, capsys):
     known, others, examples = (data / "flowers" / x for x in ("known", "others", "examples"))
     config = tmp_path / "closeup.toml"
-    config.write_text(f"[classifiers.nearest]\nexamples = '{examples}'\nunknown = false")
+    config.write_text(
+        f"detector.model = 'none'\n[classifiers.nearest]\nexamples = '{examples}'\nunknown = false"
+    )
     results = predict(capsys, known, others, "--config", config, "--examples", examples)
     assert share_right(results, "nearest", "known") >= 0.95
     assert share_right(results, "examples", "known") >= 0.85
@@ -40,5 +42,6 @@ def test_five_examples_of_each_flower(data, tmp_path, capsys):
 @pytest.mark.slow
 def test_their_names_alone(data, capsys):
     known = data / "flowers/known"
-    results = predict(capsys, known, "--names", ",".join(each.name for each in known.iterdir()))
+    names = ",".join(each.name for each in known.iterdir())
+    results = predict(capsys, known, "--names", names, "--detector", "none")
     assert share_right(results, "names", "known") >= 0.85

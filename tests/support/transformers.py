@@ -6,7 +6,8 @@ import math
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-WIDTH, HEADS, LAYERS, PATCH, SIDE, TOKENS = 16, 2, 2, 8, 32, 12
+# With this patch the layers do most of the work, as in a real one.
+WIDTH, HEADS, LAYERS, PATCH, SIDE, TOKENS = 16, 2, 2, 4, 16, 12
 LABELS = ["ant", "bee, or wasp", "crâne"]
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.25]
 WORDS = ["<pad>", "</s>", "<unk>", "a", "photo", "of", ".", "red", "green", "blue", "car"]
@@ -71,7 +72,9 @@ def save(folder, family, has_classifier=True, dtype=np.float32, **config):
     folder.mkdir(parents=True, exist_ok=True)
     random, weights = np.random.default_rng(0), {}
     for name, shape in _shapes(family, has_classifier).items():
-        values = random.normal(size=shape) / math.sqrt(shape[-1] * (24 if len(shape) == 4 else 1))
+        values = random.normal(size=shape) / math.sqrt(
+            math.prod(shape[1:]) if len(shape) == 4 else shape[-1]
+        )
         is_gain = len(shape) == 1 and not name.endswith("bias")
         weights[name] = (values + is_gain).astype(dtype)
     save_file(weights, folder / "model.safetensors")

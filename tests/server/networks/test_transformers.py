@@ -49,8 +49,14 @@ def folder(tmp_path_factory):
 def answers(folder):
     transformers.save(folder / "vit", "vit")
     transformers.save(folder / "siglip", "siglip", has_classifier=False)
+    transformers.save(folder / "dinov2", "dinov2", has_classifier=False)
+    for number, rgb in enumerate(PICTURES):
+        (folder / f"examples/{number}").mkdir(parents=True)
+        Image.fromarray(rgb).save(folder / f"examples/{number}/only.png")
     file = config_file(
         folder,
+        fast='model = "hf:dinov2"\nexamples = "examples"\n'
+        'precision = "int8"\ncalibration = "examples"\naccelerator = "openvino"',
         hub='model = "hf:vit"\ntop_k = 3',
         names='model = "hf:siglip"\nnames = ["Red car", "blue"]\ntop_k = 2',
     )
@@ -73,6 +79,10 @@ def test_served_names_are_scored_by_the_text_side(folder, answers):
         by_id = sorted(answer["names"], key=lambda each: each.class_id)
         assert [each.label for each in by_id] == ["Red car", "blue"]
         assert [each.score for each in by_id] == pytest.approx(softmax(np.array(logits)), abs=1e-3)
+
+
+def test_examples_are_recognised_in_int8(answers):
+    assert [each["fast"][0].label for each in answers] == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -120,7 +130,7 @@ def test_the_digest_follows_the_prompt_and_the_architecture(tmp_path):
         ({"num_attention_heads": 3}, "", "3 heads"),
         ({"id2label": {}}, "", "doesn't name its 3 classes"),
         ({"has_classifier": False}, "", "no classes of its own. Give it examples;"),
-        ({}, "size = 30", "multiple of 8"),
+        ({}, "size = 30", "multiple of 4"),
         ({}, 'names = ["a", "b"]', "needs a SigLIP model"),
     ],
 )
@@ -170,9 +180,7 @@ def test_json_saved_on_windows_reads_the_same(tmp_path):
     assert plan_of(tmp_path).labels == LABELS
 
 
-def test_int8_quantises_only_a_transformer_s_products_with_weights(tmp_path, monkeypatch):
-    # With the usual patch, a network this narrow would do most of its work in the convolution.
-    monkeypatch.setattr(transformers, "PATCH", 4)
+def test_int8_quantises_only_a_transformer_s_products_with_weights(tmp_path):
     transformers.save(tmp_path / "net", "dinov2")
     network = plan_of(tmp_path).source.load()
     quantised = int8.quantise(network, BATCH[:, None])
