@@ -1,20 +1,15 @@
 """The README's and the docs' snippets, against the default cascade."""
 
-import itertools
 import json
 import re
-import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from closeup_cli.main import parse
 from support import photos, proxy, tools, videos, web
+from support.manual import PAGES, ROOT, blocks, command_lines
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
-_BEFORE_THE_PROGRAM = re.compile(r"\w+=.*|python3?|-m")
 _FLAG = re.compile(r"--[\w-]+")
 
 
@@ -22,7 +17,7 @@ def snippets(language, containing=""):
     found = [
         pytest.param(text, id=f"{page.stem}-{number}")
         for page in PAGES
-        for number, text in enumerate(re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text()))
+        for number, text in enumerate(blocks(page, language))
         if containing in text
     ]
     # With none, pytest would only skip the test.
@@ -72,19 +67,6 @@ def test_curl(localised, text):
     assert json.loads(printed)["objects"][0]["label"] == "cat"
 
 
-def command_lines(script):
-    """The arguments of each `closeup` that the script runs."""
-    found = []
-    for line in script.replace("\\\n", " ").splitlines():
-        words = shlex.shlex(line, posix=True, punctuation_chars=True)
-        words.whitespace_split = True
-        for _, group in itertools.groupby(words, lambda word: not word.strip("();<>|&")):
-            command = list(itertools.dropwhile(_BEFORE_THE_PROGRAM.fullmatch, group))
-            if command and Path(command[0]).name == "closeup":
-                found.append(command[1:])
-    return found
-
-
 def test_a_command_line_is_found_wherever_it_stands():
     script = """
         find . | A=1 .venv/bin/closeup predict - \\
@@ -108,3 +90,17 @@ def test_every_flag_in_a_sentence_s_command_exists(capsys):
             parse([verb, "--help"])
         known = _FLAG.findall(capsys.readouterr().out)
         assert set(_FLAG.findall(rest)) <= set(known), f"closeup {verb} {rest}"
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md"], ids=lambda x: x.stem
+)
+def test_every_link_leads_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+    assert links
+    for file, anchor in links:
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], file
