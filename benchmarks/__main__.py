@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--labelled", type=Path, help="JPEG files named IMAGENET-CLASS_*.jpg")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--baseline", type=Path, help="the `closeup` command of another version")
-    parser.add_argument("--precisions", nargs="+", help='such as FP32 tuned; default all')
+    parser.add_argument("--precisions", nargs="+", help="such as FP32 tuned; default all")
     parser.add_argument("--passes", type=int, default=2, help="times through each workload")
     parser.add_argument("--requests", type=int, default=5000, help="for the memory part")
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks"))

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -10,9 +11,8 @@ from PIL import Image
 
 from closeup import Classification, DetectedObject
 from closeup_cli.main import parse, run
-from closeup_cli.tune import agreement, judges, settings, trials
+from closeup_cli.tune import agreement, judges, search, settings, trials
 from closeup_cli.tune.config_file import ConfigFile
-from closeup_cli.tune.search import Search
 from closeup_cli.tune.settings import PLAIN, Setting
 from closeup_cli.tune.trials import Trial
 from closeup_server.plan import execution
@@ -92,7 +92,7 @@ def test_a_tolerance_is_a_percentage(text, capsys):
 
 
 def test_the_fastest_that_keeps_enough_is_chosen_unless_its_gain_may_be_noise():
-    choose = Search(*[None] * 5, least_kept=0.98).choose
+    choose = partial(search.choose, least_kept=0.98)
     fast = Trial(BF16, speed=1.5, kept=0.99)
     assert choose([fast, Trial(INT8, speed=3, kept=0.97)]) == fast
     assert choose([fast, Trial(INT8, speed=1.52, kept=1)]) == fast
@@ -186,6 +186,8 @@ def test_labels_judge_by_true_accuracy(tmp_path):
         classes = judges.for_network("classifiers.red", plan, parse([*arguments, "--classifier"]))
         is_right = {crop: classes.ask(side.client, crop) for crop in crops}
 
+    stricter = judges.for_network("detector", plan, parse([*arguments, "--tolerance", "0.5%"]))
+    assert (boxes.least_kept, stricter.least_kept) == (0.985, 0.995)
     assert (boxes.measure, classes.measure) == ("mAP", "accuracy")
     assert boxes.kept(right, right | {paths[0]: blank}) == pytest.approx(2 / 3, abs=0.01)
     assert classes.kept(is_right, is_right | {crops[0]: False}) == pytest.approx(2 / 3)

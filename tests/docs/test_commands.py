@@ -45,6 +45,7 @@ def files(data, models, tmp_path_factory):
         (photo,) = data.glob(f"imagenet/{number}_*")
         put(photo, root / f"photos/{species}.jpg", root / f"birds/{species}/1.jpg")
         Image.open(photo).transpose(Image.FLIP_LEFT_RIGHT).save(root / f"birds/{species}/2.jpg")
+    (root / "flowers").symlink_to("birds")
     names = ["photo", "extra", "aerial", "monday/1", "tuesday/1", "archive/May/IMG_1"]
     put(data / "dog.jpg", *(root / f"{name}.jpg" for name in names))
     put(data / "plates/K73519.jpg", root / "cars/1.jpg")
@@ -80,15 +81,17 @@ def folder(files, data, tmp_path, monkeypatch, page, words):
         for number, photo in enumerate(data.glob("coco/images/*")):
             put(photo, tmp_path / "photos" / photo.name)
             put(photo, tmp_path / "crops" / ("bare", "helmet")[number % 2] / photo.name)
-    elif "tuned.toml" in words:
-        shutil.copy(tmp_path / "closeup.toml", tmp_path / "tuned.toml")
+    config_file = getattr(parse(words), "config", None)
+    if config_file and not config_file.exists():
+        shutil.copy("closeup.toml", config_file)
     return tmp_path
 
 
 @pytest.mark.parametrize(("page", "words"), list(commands()))
 def test_command(folder, default_server, page, words, capsys, monkeypatch):
     verb, url = words[0], default_server.grpc_url
-    words = [each.replace("grpc://localhost:8001", url) for each in words]
+    # Nothing is written outside the folder.
+    words = [each.lstrip("/").replace("grpc://localhost:8001", url) for each in words]
     if verb in ("predict", "track", "web") and not {*DESCRIBING_A_CASCADE, "--url"} & set(words):
         words += ["--url", url]
     if verb in FREE_PORTS:

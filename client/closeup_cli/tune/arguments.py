@@ -19,9 +19,8 @@ def _add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--tolerance",
         type=percent,
-        default=2,
         metavar="PERCENT",
-        help="how much of its FP32 answers or accuracy a network may lose; default %(default)s",
+        help="how much of its FP32 answers a network may lose; default 3, or by labels 1.5",
     )
     evaluate.add_truth(parser, required=False)
     flags.add_config(parser)

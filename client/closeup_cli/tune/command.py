@@ -13,7 +13,7 @@ from closeup_cli.tune import agreement, judges, report, trials
 from closeup_cli.tune.config_file import ConfigFile
 from closeup_cli.tune.judges import Judge
 from closeup_cli.tune.report import Tuned
-from closeup_cli.tune.search import Search
+from closeup_cli.tune.search import Search, choose
 from closeup_cli.tune.settings import PLAIN
 from closeup_cli.tune.trials import Trial
 from closeup_server.machine import cpu
@@ -46,9 +46,9 @@ def run(args: Namespace) -> int:
         held_out = [each for each in photos.held_out if each in results]
         for table in tables:
             _check_objects(table, plan, [results[each] for each in held_out], len(results))
-        search = Search(file, plan, plain, list(results), held_out, 1 - args.tolerance / 100)
+        search = Search(file, plan, plain, list(results), held_out)
         networks = _tune(search, by_table)
-        print(report.text(networks, search.least_kept), flush=True)
+        print(report.text(networks), flush=True)
 
         chosen = {each.table: each.chosen.setting for each in networks}
         log.info("Serving the tuned cascade")
@@ -59,7 +59,7 @@ def run(args: Namespace) -> int:
         f"\nThe tuned cascade serves {after:.1f} photos a second, and FP32 {before:.1f}: "
         f"{after / before:.2f} times as many."
     )
-    report.plot(networks, search.least_kept, picture := args.out.with_suffix(".tune.png"))
+    report.plot(networks, picture := args.out.with_suffix(".tune.png"))
     log.info("The configuration is in %s, and the plot in %s", args.out, picture)
     return 0
 
@@ -98,7 +98,8 @@ def _tune(search: Search, by_table: dict[str, Judge]) -> list[Tuned]:
                 progress.update()
                 if progress.disable:
                     log.info("Tried %s for %s", trial.setting, table)
-            networks.append(Tuned(table, judge.measure, tried, search.choose(tried)))
+            chosen = choose(tried, judge.least_kept)
+            networks.append(Tuned(table, judge.measure, judge.least_kept, tried, chosen))
     return networks
 
 

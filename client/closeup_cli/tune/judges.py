@@ -14,6 +14,9 @@ from closeup_server.plan.cascade_plan import Plan
 # Beyond a classifier's own top_k, so that FP32's score for another side's answer is known.
 _FURTHER_CLASSES = 20
 
+# In percent. Agreement gets more, since it takes every changed answer for a worse one.
+_TOLERANCE, _TOLERANCE_BY_LABELS = 3, 1.5
+
 Answers = dict[Path, Any]
 
 
@@ -22,9 +25,19 @@ class Judge(NamedTuple):
     ask: Callable[[Client, Path], Any]  # None if the photo can't be judged.
     # The share that is kept, from FP32's answers and the other's.
     kept: Callable[[Answers, Answers], float]
+    tolerance: float = _TOLERANCE_BY_LABELS
+
+    @property
+    def least_kept(self) -> float:
+        return 1 - self.tolerance / 100
 
 
 def for_network(table: str, plan: Plan, args: Namespace) -> Judge:
+    judge = _usual(table, plan, args)
+    return judge if args.tolerance is None else judge._replace(tolerance=args.tolerance)
+
+
+def _usual(table: str, plan: Plan, args: Namespace) -> Judge:
     """By the user's labels where they are for this network, and otherwise by agreement."""
     name = table.partition(".")[2]
     if not name and (args.coco or args.yolo):
@@ -61,6 +74,7 @@ def _by_agreement(plan: Plan, name: str) -> Judge:
         "agreement",
         lambda client, photo: client.predict(photo, **options),
         lambda plain, other: agreement.kept(x for y in plain for x in tallies(plain[y], other[y])),
+        _TOLERANCE,
     )
 
 

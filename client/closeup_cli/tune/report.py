@@ -14,13 +14,14 @@ class Tuned(NamedTuple):
 
     table: str
     measure: str
+    least_kept: float
     trials: list[Trial]
     chosen: Trial
 
 
-def text(networks: list[Tuned], least_kept: float) -> str:
+def text(networks: list[Tuned]) -> str:
     rows, failures = [["network", "setting", "speed", "kept", "of its", ""]], []
-    for table, measure, trials, chosen in networks:
+    for table, measure, least_kept, trials, chosen in networks:
         for each in trials:
             verdict = "chosen" if each == chosen else "loses too much" * (each.kept < least_kept)
             cells = [f"{each.speed:.2f}x", f"{each.kept:.1%}", measure, verdict]
@@ -35,9 +36,9 @@ def text(networks: list[Tuned], least_kept: float) -> str:
     return "\n".join([*align(rows), *[""] * bool(failures), *failures])
 
 
-def plot(networks: list[Tuned], least_kept: float, path: Path) -> None:
+def plot(networks: list[Tuned], path: Path) -> None:
     figure = Figure(figsize=(7, 3.4 * len(networks)), layout="constrained")
-    for axes, (table, measure, trials, chosen) in zip(
+    for axes, (table, measure, least_kept, trials, chosen) in zip(
         figure.subplots(len(networks), squeeze=False)[:, 0], networks, strict=True
     ):
         ran = sorted((each for each in trials if not each.failure), key=lambda each: each.speed)

@@ -16,6 +16,14 @@ from closeup_server.plan.cascade_plan import Plan
 _WORTH_IT = 1.05
 
 
+def choose(tried: list[Trial], least_kept: float) -> Trial:
+    best = Trial(PLAIN)
+    for each in tried:
+        if each.kept >= least_kept and each.speed >= _WORTH_IT * best.speed:
+            best = each
+    return best
+
+
 @dataclass(frozen=True)
 class Search:
     file: ConfigFile
@@ -23,7 +31,6 @@ class Search:
     plain: Side  # It serves that plan.
     photos: list[Path]
     held_out: list[Path]  # Those of them that no INT8 build calibrates on.
-    least_kept: float
 
     def most_trials(self, table: str) -> int:
         return len(settings.supported()) + 2 * self._can_trim(table)
@@ -34,15 +41,8 @@ class Search:
             done.append(self._try(table, setting, judge))
             yield done[-1]
         if self._can_trim(table):
-            for setting in dict.fromkeys([PLAIN, self.choose(done).setting]):
+            for setting in dict.fromkeys([PLAIN, choose(done, judge.least_kept).setting]):
                 yield self._try(table, setting._replace(trims_padding=True), judge)
-
-    def choose(self, tried: list[Trial]) -> Trial:
-        best = Trial(PLAIN)
-        for each in tried:
-            if each.kept >= self.least_kept and each.speed >= _WORTH_IT * best.speed:
-                best = each
-        return best
 
     def _can_trim(self, table: str) -> bool:
         return table == "detector" and bool(self.plan.detector_for("tune").source.family.size_step)
