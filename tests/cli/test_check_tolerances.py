@@ -47,8 +47,8 @@ def test_another_decoder_passes_on_a_gpu_alone_and_a_fault_nowhere(tmp_path):
 )
 def test_scores(tolerances, scale, passes):
     objects, values = tallies.Objects(tolerances.score), tallies.Values(True, tolerances.value)
-    plain = SimpleNamespace(box=(0, 0, 9, 9), label="cat", score=0.5, min_score=0.3)
-    served = SimpleNamespace(box=plain.box, label="cat", score=0.5 + scale / 100)
+    plain = SimpleNamespace(box=(0, 0, 9, 9), label="cat", score=0.5, min_score=0.3, points=())
+    served = SimpleNamespace(box=plain.box, label="cat", score=0.5 + scale / 100, points=())
     objects.add([served], [plain], 1, 0)
     values.add(scale / 200, 1)
     assert objects.rows()["boxes"].passes == values.row().passes == passes

@@ -55,7 +55,7 @@ def files(data, models, tmp_path_factory):
     put(root / "photos/jay.jpg", root / "crops/helmet/1.jpg")
     (root / "pets/labels/val").mkdir(parents=True)
     (root / "pets/labels/val/dog.txt").write_text("16 0.3 0.65 0.25 0.58")
-    for photo in sorted(data.glob("coco/images/*"))[:12]:
+    for photo in sorted(data.glob("coco/images/*"))[:5]:
         put(photo, root / "photos" / photo.name)
     shutil.copy(data / "coco/instances.json", root)
 

@@ -10,6 +10,7 @@ from closeup_cli.main import parse
 from support import photos, proxy, tools, videos, web
 from support.manual import PAGES, ROOT, blocks, command_lines
 
+_LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 _FLAG = re.compile(r"--[\w-]+")
 
 
@@ -92,15 +93,14 @@ def test_every_flag_in_a_sentence_s_command_exists(capsys):
         assert set(_FLAG.findall(rest)) <= set(known), f"closeup {verb} {rest}"
 
 
-@pytest.mark.parametrize(
-    "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md"], ids=lambda x: x.stem
-)
-def test_every_link_leads_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+def test_every_link_leads_somewhere():
+    pages = [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md"]
+    links = [(page, *link) for page in pages for link in _LINK.findall(page.read_text())]
     assert links
-    for file, anchor in links:
+    for page, file, anchor in links:
         target = page.parent / file if file else page
-        assert target.exists(), file
+        assert target.exists(), (page, file)
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
-            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], file
+            anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+            assert anchor in anchors, (page, file)

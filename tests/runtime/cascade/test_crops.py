@@ -31,7 +31,7 @@ FILTERS = ["bilinear", "bicubic", "lanczos"]
 def load(folder, fit, interpolation, edit=lambda source: source):
     fitting = Fitting((ROWS, COLUMNS), fit)
     settings = {"size": fitting.size_hw, "pads": fitting.pads, "interpolation": interpolation}
-    settings |= {"fill": FILL, "normalisation": None}
+    settings |= {"fill": FILL, "normalisation": None, "perspective": False}
     definition = Pipeline("crop.py", settings).write(folder, "cpu")
     definition.write_text(edit(definition.read_text()))
     pipeline = DaliPipeline(definition, 1, 1)

@@ -23,7 +23,7 @@ from support.settings import SETTINGS
 
 def test_parameters_default_to_the_cascade_s():
     selection = Selection(0.3, {2: 0.6}, None, 300)
-    assert for_a_photo({}, SETTINGS) == Options(selection, {"make": Ranking(2, 0.1)}, None)
+    assert for_a_photo({}, SETTINGS) == Options(selection, {"make": Ranking(2, 0.1)}, None, [])
 
 
 @pytest.mark.parametrize("client", [Client, AsyncClient])
@@ -108,7 +108,7 @@ def test_any_boxes_end_up_in_the_photo_or_are_refused(value):
         return
     assert len(options.boxes) == len(value)
     for each in options.boxes:
-        x1, y1, x2, y2 = boxes.clamp(np.array(each.box_xyxy), (20, 30))
+        x1, y1, x2, y2 = boxes.clamp(np.array(each.box_xyxy), (0, 0, 30, 20))
         assert 0 <= x1 <= x2 <= 30
         assert 0 <= y1 <= y2 <= 20
 
