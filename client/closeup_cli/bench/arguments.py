@@ -41,10 +41,8 @@ def _check_server(args: Namespace) -> None:
 def _run(args: Namespace) -> int:
     from closeup_server import extras
 
-    try:
+    with extras.needed("bench"):
         from closeup_cli.bench import command
-    except ModuleNotFoundError as error:
-        raise extras.missing(error, "bench") from error
 
     return command.run(args)
 

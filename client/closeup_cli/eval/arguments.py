@@ -45,10 +45,8 @@ def _run(args: Namespace) -> int:
     from closeup_server import extras
 
     extras.require_server()
-    try:
+    with extras.needed("eval"):
         from closeup_cli.eval import command
-    except ModuleNotFoundError as error:
-        raise extras.missing(error, "eval") from error
 
     return command.run(args)
 

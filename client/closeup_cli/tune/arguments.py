@@ -30,10 +30,8 @@ def _run(args: Namespace) -> int:
     from closeup_server import extras
 
     extras.require_server()
-    try:
+    with extras.needed("eval"):
         from closeup_cli.tune import command
-    except ModuleNotFoundError as error:
-        raise extras.missing(error, "eval") from error
 
     return command.run(args)
 

@@ -54,10 +54,8 @@ def _check_classes(args: Namespace) -> None:
 def _run(args: Namespace) -> int:
     from closeup_server import extras
 
-    try:
+    with extras.needed("web"):
         from closeup_cli.web import command
-    except ModuleNotFoundError as error:
-        raise extras.missing(error, "web") from error
     # Ctrl-C is how this verb is meant to end.
     with suppress(KeyboardInterrupt):
         command.run(args)
