@@ -82,6 +82,8 @@ def command(workspace: Path, ports: Ports, address: str) -> list[str]:
         # A failed load ends the server at once, rather than after unloading the rest.
         "--exit-timeout-secs=0",
         "--allow-gpu-metrics=false",
+        # Each pooled call would keep a buffer as large as the largest upload that it ever held.
+        "--grpc-infer-allocation-pool-size=0",
         *(f"--{name}-address={address}" for name in ports._fields),
         *(f"--{name}-port={port}" for name, port in ports._asdict().items()),
     ]

@@ -68,6 +68,18 @@ def test_past_a_limit_the_refusal_needs_no_decoder(strict, file, boxes, message)
     assert re.match(message, error.message())
 
 
+def test_triton_keeps_no_upload(strict):
+    (triton,) = (each for each in strict.processes() if each.name() == "tritonserver")
+    # So large that the heap gives it back at once, and whatever stays is still held.
+    upload, held = bytes(70 << 20), []
+    for _ in range(6):
+        assert strict.send(upload).result().message().startswith("file_too_large")
+        strict.predict(SMALL)
+        memory = triton.memory_info()
+        held.append(memory.rss - memory.shared)
+    assert min(held[3:]) - held[0] < len(upload)
+
+
 def test_at_each_limit_it_works(strict):
     assert strict.predict(SMALL.ljust(2**19, b"\0")).width == 64
     assert strict.predict(LARGE).width == 1000
