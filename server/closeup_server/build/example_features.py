@@ -22,6 +22,10 @@ from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.example_folders import Example, Examples
 from closeup_server.plan.execution import Execution
 
+# An aligned face takes in hair and chin, which a crop of its box lacks. Its edges would be smeared
+# across the gap, and the class vectors would then refuse every real face.
+_LEAST_SHOWN = 0.85
+
 log = logging.getLogger(__name__)
 
 
@@ -40,15 +44,20 @@ class ExampleInputs:
         no_detector = replace(plan, detector=None, tiles=None, takes_the_photo=True)
         self._as_an_object = ServedCrops(no_detector, name)
 
-    def of(self, example: Example) -> tuple[Array, bool]:
-        """With whether a detector found it. Of several objects, the largest is the subject."""
+    def of(self, example: Example) -> tuple[Array, bool] | None:
+        """With whether a detector found it. Of several objects, the largest is the subject.
+
+        None for a crop that can't be aligned.
+        """
         file, ways = example.path.read_bytes(), [self._as_an_object]
         needs_points = self._route.template and not self._route.part
         if self._as_a_photo and (needs_points or not example.is_crop):
             ways.insert(0, self._as_a_photo)
-        for way in ways:
-            if crop := max(way.found(file), key=_area, default=None):
-                return crop.tensor, crop.of.class_id != NO_CLASS
+        crop = next(filter(None, (max(x.found(file), key=_area, default=None) for x in ways)), None)
+        if self._route.template and example.is_crop and not (crop and crop.shown >= _LEAST_SHOWN):
+            return None
+        if crop:
+            return crop.tensor, crop.of.class_id != NO_CLASS
         return self._as_an_object.whole(file), False
 
 
@@ -60,20 +69,30 @@ def of(plan: Plan, name: str, examples: Examples, network: Network) -> list[Seen
     plan = replace(plan, name="", classifiers={"": own})
     memo, extractor, seen = Memo(plan.digest()), _Extractor(plan, "", network), []
     failures: dict[Example, object] = {}
+    too_tight: list[Example] = []
     title = f"Reading the examples of {name}"
     for each in tqdm(examples.pictures, title, unit="picture", delay=1, leave=False, disable=None):
         try:
-            result = memo.get(f"{each.digest} {each.is_crop}", partial(extractor.run, each))
-            seen.append(Seen(each, *result))
+            if result := memo.get(f"{each.digest} {each.is_crop}", partial(extractor.run, each)):
+                seen.append(Seen(each, *result))
+            else:
+                too_tight.append(each)
         except RequestError as error:
             failures[each] = error
     for each, cause in failures.items():
         log.warning("classifiers.%s.examples: leaving out %s: %s", name, each.path, cause)
+    if too_tight:
+        log.warning(
+            "classifiers.%s.examples: leaving out %d crops that are cut too closely for align, "
+            "such as %s. Use the whole photos, which --sort puts into folders.",
+            *(name, len(too_tight), too_tight[0].path),
+        )
     left = {each.example.class_id for each in seen}
-    for each in failures:
+    for each in (*failures, *too_tight):
         if each.class_id not in left and (each.class_id != NO_CLASS or len(left) < 2):
             raise BuildError(
-                f"classifiers.{name}.examples: no picture in {each.path.parent} can be read."
+                f"classifiers.{name}.examples: no picture in {each.path.parent} can be "
+                + ("read." if each in failures else "aligned.")
             )
     return seen
 
@@ -85,8 +104,10 @@ class _Extractor:
         self._plan, self._name, self._own = plan, name, plan.classifiers[name]
         self._network = network
 
-    def run(self, example: Example) -> tuple[list[float], bool]:
-        tensor, is_found = self._inputs.of(example)
+    def run(self, example: Example) -> tuple[list[float], bool] | None:
+        if not (prepared := self._inputs.of(example)):
+            return None
+        tensor, is_found = prepared
         ((features,),) = self._session.run(["OUTPUT"], {Graph.input: tensor})
         if not np.isfinite(features).all():
             raise BuildError(

@@ -28,7 +28,7 @@ def learn(plan: Plan, name: str, network: Network) -> ClassVectors:
     log.info("Learning %s from the pictures in %s", name, examples.folder)
     seen = example_features.of(plan, name, examples, network)
     vectors, trials = _fit(seen, examples)
-    lines = [_sources(plan, seen), *_expectations(seen, trials, vectors, examples.labels)]
+    lines = [_sources(plan, name, seen), *_expectations(seen, trials, vectors, examples.labels)]
     log.info("%s: %d classes from %s", name, len(examples.labels), "\n  ".join(lines))
     if examples.refuses and not trials.has_threshold:
         log.warning(
@@ -53,18 +53,25 @@ def _fit(seen: list[Seen], examples: Examples) -> tuple[ClassVectors, Trials]:
     return class_vectors.fit(np.array([x.features for x in seen]), class_ids, examples.refuses)
 
 
-def _sources(plan: Plan, seen: list[Seen]) -> str:
+def _sources(plan: Plan, name: str, seen: list[Seen]) -> str:
     others = sum(each.example.class_id == NO_CLASS for each in seen)
     line = f"{len(seen) - others} examples" + (f", and {others} of no class." if others else ".")
     if not (plan.detector or plan.parts):
         return line
     found = sum(each.is_found for each in seen)
     line += f" {found} are cropped to a detected object, and {len(seen) - found} are taken whole."
-    missed = sum(not (each.is_found or each.example.is_crop) for each in seen)
-    if missed > len(seen) / 2 and not plan.takes_the_photo:
+    route, whole = plan.classifiers[name].route, [x.example for x in seen if not x.is_found]
+    missed = [str(each.path) for each in whole if not each.is_crop]
+    if missed and (route.part or route.template or len(missed) <= len(seen) / 2):
+        line += f"\n  Nothing to crop to was found in: {_listed(missed)}"
+    elif missed and not plan.takes_the_photo:
         line += (
             "\n  Photos like those would get no answer. If they are not crops, use "
             '--detector none, or model = "none" or if_empty = "photo" in [detector].'
+        )
+    if route.margin and len(missed) < len(whole):
+        line += (
+            "\n  Crops lack the margin that served objects get. Whole photos make better examples."
         )
     return line
 

@@ -15,7 +15,9 @@ class HubRepository:
         """`name` is OWNER/NAME, OWNER/NAME@REVISION, or a folder relative to `base`."""
         self._key, self._folder = key, base / folders.typed(name)
         self._is_local = bool(name) and self._folder.is_dir()
-        self.name, _, self._revision = (name, "", "") if self._is_local else name.partition("@")
+        # The address of a model's page, as a browser copies it.
+        remote = name.removeprefix(f"{hugging_face.HUB}/").rstrip("/")
+        self.name, _, self._revision = (name, "", "") if self._is_local else remote.partition("@")
 
     def file(self, file_name: str) -> Path | None:
         """None if the model has no such file."""

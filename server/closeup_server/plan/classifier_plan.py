@@ -1,6 +1,7 @@
 """Settles one [classifiers.NAME] against what is known of its network."""
 
 import logging
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -127,10 +128,21 @@ def _source(table: str, config: ClassifierConfig, folder: Path) -> Source:
         training = Training(names, entry.mean, entry.std, "rgb", "linear")
         count = entry.features if features else entry.classes
         return Source(weights, "output", size, load, count, "logits", training)
+    if _is_for_the_hub(config.model, folder):
+        raise ConfigError(
+            f"{table}.model: {config.model} is no ONNX file. For a Transformers model, "
+            f'write "{checkpoint.PREFIX}{config.model}".'
+        )
     known = [*catalogue.CLASSIFIERS, *catalogue.TRANSFORMERS]
     file = export.read(model_files.find(table, config.model, folder, known))
     describe = text.describe if config.output == "text" else onnx_file.describe
     return describe(table, file, file.size_for(table, config.size), config.output_name)
+
+
+def _is_for_the_hub(model: str, folder: Path) -> bool:
+    path = folder / folders.typed(model)
+    is_a_name = re.fullmatch(r"[\w-]+/[\w-]+", model) and not path.parent.exists()
+    return bool(is_a_name) or (path / "model.safetensors").is_file()
 
 
 def _labels(table: str, config: ClassifierConfig, source: Source, folder: Path) -> list[str]:

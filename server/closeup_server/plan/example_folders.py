@@ -10,6 +10,8 @@ from closeup_server.errors import ConfigError
 from closeup_server.files import photo_files
 from closeup_server.files.label_folders import label_of
 
+_SPLITS = {"train", "val", "valid", "validation", "test"}
+
 log = logging.getLogger(__name__)
 
 
@@ -35,6 +37,7 @@ def read(key: str, folder: Path, refuses: bool) -> Examples:
         raise ConfigError(f"{key}: there is no folder {folder}.")
     visible = [x for x in sorted(folder.iterdir()) if not photo_files.is_hidden(x.name)]
     by_label = {label_of(each.name): each for each in visible if each.is_dir()}
+    _refuse_splits(key, by_label)
     # Without refusals, nothing is ever answered with "none of these".
     if (none := by_label.pop("", None)) and not refuses:
         log.warning("%s: %s is unused with unknown = false.", key, none)
@@ -58,6 +61,16 @@ def read(key: str, folder: Path, refuses: bool) -> Examples:
         log.warning("%s: leaving out what is in no class's folder, such as %s", key, loose[0])
     _warn_of_copies(key, pictures)
     return Examples(list(by_label), pictures + others, refuses, folder)
+
+
+def _refuse_splits(key: str, by_label: dict[str, Path]) -> None:
+    """A downloaded data set has its classes one level down."""
+    folders = {label.lower(): folder for label, folder in by_label.items()}
+    train = folders.get("train")
+    if train and folders.keys() <= _SPLITS and any(each.is_dir() for each in train.iterdir()):
+        raise ConfigError(
+            f"{key}: {train.parent} holds the splits of a data set, not its classes. Give {train}."
+        )
 
 
 def _pictures(key: str, folder: Path, class_id: int) -> list[Example]:

@@ -11,7 +11,7 @@ from PIL import Image
 from closeup_cli.main import run
 from closeup_runtime.contract.base_error import CloseupError
 from closeup_server.build import example_features, examples
-from support import cascades, networks, photos
+from support import cascades, deeper, networks, photos
 
 BOX = (200, 120, 420, 400)
 # The paint detector calls all of these red, and gives each its box.
@@ -137,7 +137,49 @@ def test_a_whole_photo_is_cropped_to_its_object_and_a_crop_is_taken_whole(tmp_pa
     expected = list(map(direction, [*SHADES.values(), (20, 20, 20)]))
     np.testing.assert_allclose(learn().classes, expected, atol=0.1)
     assert "15 are cropped to a detected object, and 1 are taken whole" in caplog.text
+    assert re.search(r"Nothing to crop to was found in: \S+/z/grey.png\n", caplog.text)
     assert "Not tried, with only one example: z" in caplog.text
+
+
+def on_a_part(folder, keys):
+    """Its detector finds a plate at the same place in any picture."""
+    deeper.write_config(folder)
+    plate = 'model = "plate.onnx"\nfamily = "yolov5_face"\npoints = 4\nlabels = ["plate"]'
+
+    def picture(colour):
+        image = Image.new("RGB", (64, 64))
+        image.paste(tuple(colour), (8, 14, 58, 45))
+        return image
+
+    detector = f'model = "none"\n[parts.plate]\n{plate}'
+    write(folder, picture, keys=f'part = "plate"\n{keys}', detector=detector)
+
+
+def test_an_example_is_cropped_to_its_part_and_aligned(tmp_path, learn, caplog):
+    on_a_part(tmp_path, 'align = "corners"')
+    (tmp_path / "examples/orange/0.png").rename(tmp_path / "examples/orange/car.1.crop.jpg")
+    np.testing.assert_allclose(learn().classes, list(map(direction, SHADES.values())), atol=0.1)
+    assert "15 are cropped to a detected object" in caplog.text
+
+
+def test_a_crop_that_lacks_what_align_takes_in_is_left_out(tmp_path, learn, caplog):
+    on_a_part(tmp_path, 'align = "corners"\nmargin = 0.5')
+    for number, path in enumerate(sorted((tmp_path / "examples/orange").iterdir()), 1):
+        learn()
+        path.rename(path.with_name(f"car.1.plate.{number}.crop.jpg"))
+    assert "leaving out 4 crops that are cut too closely for align" in caplog.text
+    assert "3 classes from 11 examples" in caplog.text
+    with pytest.raises(CloseupError, match=r"no picture in .*orange can be aligned"):
+        learn()
+
+
+def test_a_data_set_s_splits_are_not_taken_for_classes(tmp_path, learn):
+    write(tmp_path)
+    (tmp_path / "examples").rename(tmp_path / "train")
+    for split in ("train", "valid"):
+        shutil.copytree(tmp_path / "train", tmp_path / "examples" / split)
+    with pytest.raises(CloseupError, match=r"splits of a data set.* Give .*examples/train\."):
+        learn()
 
 
 def test_only_a_new_picture_goes_through_the_network(tmp_path, learn, monkeypatch):

@@ -172,6 +172,13 @@ def test_pickled_or_cut_weights_are_refused(tmp_path):
         plan_of(tmp_path)
 
 
+@pytest.mark.parametrize("model", ["net", "google/vit-base-patch16-224"])
+def test_a_forgotten_prefix_is_named(tmp_path, model):
+    transformers.save(tmp_path / "net", "vit")
+    with pytest.raises(CloseupError, match=f'write "hf:{model}"'):
+        plan_of(tmp_path, model=model)
+
+
 def test_json_saved_on_windows_reads_the_same(tmp_path):
     net = transformers.save(tmp_path / "net", "vit")
     for path in net.glob("*.json"):
@@ -239,6 +246,7 @@ def test_a_hub_model_s_files_come_from_one_commit_and_then_from_the_cache(
         (COMMIT, name) for name in ("config.json", "preprocessor_config.json", "model.safetensors")
     }
     assert f'write "hf:org/net@{COMMIT}"' in caplog.text
+    assert plan_of(tmp_path, model="hf:https://huggingface.co/org/net/").labels == LABELS
     hub.requests.clear()
     assert plan_of(tmp_path, model=f"hf:org/net@{COMMIT}").labels == LABELS
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
