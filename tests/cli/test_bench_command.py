@@ -60,6 +60,14 @@ def test_the_printed_command_runs(bench, paint, capsys):
     assert (paint.counts("network_red") - before)[0] > 0
 
 
+def test_the_printed_command_names_only_models_that_the_cascade_has(bench, tmp_path, capsys):
+    text = 'name = "whole"\ndetector.model = "none"\nclassifiers.a.model = "resnet18"'
+    (tmp_path / "closeup.toml").write_text(text)
+    assert bench("--print-command", "--config", "closeup.toml", "--concurrency", "1") == 0
+    words = shlex.split(capsys.readouterr().out)
+    assert (words[1:3], words[-1]) == (["-m", "whole"], "whole_preprocess")
+
+
 def test_an_inner_model_is_refused(bench, caplog):
     assert bench("--model", "closeup_detector") == 1
     assert caplog.messages[-1] == "closeup: The model closeup_detector is not a Closeup cascade."

@@ -32,11 +32,18 @@ def test_a_file_keeps_its_own_detector():
         changes_of("--detector=none", "--config=closeup.toml")
 
 
-def test_names_are_read_as_people_type_them(capsys):
+def test_names_are_read_as_people_type_them():
     assert changes_of("--names", " red car, white car ,").names == ["red car", "white car"]
-    with pytest.raises(SystemExit):
+    assert changes_of("--names=a,b", "--names=c").names == ["a", "b", "c"]
+    with pytest.raises(UsageError, match="two or more names"):
         changes_of("--names", "red car")
-    assert "two or more names" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--examples", "--detector"])
+def test_an_unset_variable_is_not_the_working_folder(flag, capsys):
+    with pytest.raises(SystemExit):
+        changes_of(flag, "")
+    assert f"{flag}: it is empty" in capsys.readouterr().err
 
 
 def test_tiles_go_on_top_of_a_file_and_change_nothing_else():

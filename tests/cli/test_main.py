@@ -23,7 +23,7 @@ def test_help_loads_nothing_heavy():
         ("predict a --gpus 0", "--gpus needs --device gpu"),
         ("predict a --url b --device gpu", "--device doesn't change the server"),
         ("predict a --url b --config c", "--config doesn't change the server"),
-        ("bench a --print-command --config c", "--config doesn't change the server"),
+        ("bench a --url grpc://h:1 --config c", "--config doesn't change the server"),
         ("bench a --model m", "--model names a cascade at --url"),
         ("predict a --resume", "--resume needs --out"),
     ],

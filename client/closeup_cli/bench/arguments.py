@@ -35,7 +35,11 @@ def _add_flags(parser: ArgumentParser) -> None:
 
 
 def _check_server(args: Namespace) -> None:
-    flags.check_model(args, names_a_server=bool(args.url or args.print_command))
+    # No server is asked for --print-command, so --config may tell which models it has.
+    is_described = args.print_command and args.config
+    flags.check_model(
+        args, names_a_server=not is_described and bool(args.url or args.print_command)
+    )
 
 
 def _run(args: Namespace) -> int:

@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
         raise CloseupError("None of these files can be read.")
     load = (args.concurrency, args.requests, args.out)
     if args.print_command:
-        _print_command(files, args.url or "localhost", args.model or "closeup", *load)
+        _print_command(files, args.url or "localhost", *_described(args), *load)
         return 0
     # Before a server is built and started for nothing.
     perf_analyzer.find()
@@ -56,15 +56,31 @@ def _sample(paths: list[Path]) -> dict[Path, bytes]:
     return files
 
 
+def _described(args: Namespace) -> tuple[str, list[Role]]:
+    """The cascade's name, and the inner models that every photo passes."""
+    if not args.config:
+        return args.model or "closeup", [Role.PREPROCESS, Role.DETECTOR]
+    server.require_extra()
+    from closeup_server import config
+
+    cascade = config.load(args.config)
+    return cascade.name, [Role.PREPROCESS, *[Role.DETECTOR] * (not cascade.detector.is_none)]
+
+
 def _print_command(
-    files: dict[Path, bytes], url: str, model: str, levels: list[int], requests: int, out: Path
+    files: dict[Path, bytes],
+    url: str,
+    model: str,
+    roles: list[Role],
+    levels: list[int],
+    requests: int,
+    out: Path,
 ) -> None:
     """For running perf_analyzer by hand. No server is asked."""
     out.mkdir(parents=True, exist_ok=True)
     perf_analyzer.write_input(files.values(), out / "input.json")
     address = Address.parse(url).host_and_port
-    # Every cascade has these two.
-    composing = f"{model}_{Role.PREPROCESS},{model}_{Role.DETECTOR}"
+    composing = ",".join(f"{model}_{role}" for role in roles)
     for level in levels:
         arguments = perf_analyzer.arguments(address, model, out / "input.json", level, requests)
         print(shlex.join([perf_analyzer.NAME, *arguments, "--bls-composing-models", composing]))
