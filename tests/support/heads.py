@@ -138,6 +138,11 @@ def yolov8(scale=1):
     return {"output0": np.c_[rows.cxcywh / scale, rows.scores].T}
 
 
+def yolov8_in_rows(classes=3):
+    rows = Rows(classes=classes)
+    return {"output": np.c_[rows.cxcywh, rows.scores]}
+
+
 def yolov8_pose(has_scores=True):
     rows = Rows()
     return {"output0": np.c_[rows.cxcywh, rows.scores, rows.xys if has_scores else rows.xy].T}

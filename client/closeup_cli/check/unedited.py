@@ -48,13 +48,14 @@ class Unedited:
         )
 
     def __call__(self, chw: Array) -> Array:
-        return np.asarray(self._session.run([self._output], self._feeds(chw))[0][0], float)
+        return np.asarray(
+            _of_the_image(self._session.run([self._output], self._feeds(chw))[0]), float
+        )
 
     def every_output(self, chw: Array) -> Tensors:
-        """Each without its batch axis, if it has one."""
         names = [each.name for each in self._session.get_outputs()]
         outputs = zip(names, self._session.run(names, self._feeds(chw)), strict=True)
-        return {name: each[0, ...] if each.shape[:1] == (1,) else each for name, each in outputs}
+        return {name: _of_the_image(each) for name, each in outputs}
 
     def _feeds(self, chw: Array) -> Tensors:
         _, height, width = chw.shape
@@ -69,6 +70,13 @@ class Unedited:
             else:
                 feeds[name] = np.ones((1, dims[1] or height, dims[2] or width), dtype)
         return feeds
+
+
+def _of_the_image(output: Array) -> Array:
+    """Without the batch axis, if it has one. A recurrent network has it second."""
+    if output.shape[:1] == (1,):
+        return output[0, ...]
+    return output[:, 0] if output.ndim == 3 and output.shape[1] == 1 else output
 
 
 def _dims(tensor: onnx.ValueInfoProto) -> list[int]:

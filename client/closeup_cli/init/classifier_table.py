@@ -7,6 +7,7 @@ from closeup_cli.init.files import NetworkFile
 from closeup_server.networks import catalogue
 from closeup_server.networks.classifiers import onnx_file, text
 from closeup_server.networks.classifiers.source import Source
+from closeup_server.networks.exports.export import Dims
 
 _USUAL_SIZES = [(side, side) for side in (224, 256, 384, 320, 192)]
 _USUAL_SIZES_FOR_TEXT = [(48, 320), (32, 320), (64, 256)]
@@ -41,7 +42,7 @@ def _of_a_file(table: CommentedTable, file: NetworkFile, name: str) -> None:
     outputs = file.export.outputs
     # Of several outputs, one that is no vector can't be meant.
     output = next((x for x, dims in outputs.items() if len(dims) == 2), next(iter(outputs)))
-    reads_text = len(outputs[output]) == 3 and 1 not in outputs[output][1:]
+    reads_text = _has_steps(outputs[output])
     describe = text.describe if reads_text else onnx_file.describe
     source = file.load(
         lambda size: describe(f"classifiers.{name}", file.export, size, output),
@@ -68,6 +69,11 @@ def _of_a_file(table: CommentedTable, file: NetworkFile, name: str) -> None:
         table.ask("output", "sigmoid", 'or "softmax", "probabilities" or "features".')
 
 
+def _has_steps(dims: Dims) -> bool:
+    """[batch, steps, characters], or with a fixed number of steps first."""
+    return len(dims) == 3 and dims[2] != 1 and (dims[1] != 1 or dims[0] not in (1, None))
+
+
 def _preprocessing(
     table: CommentedTable, file: NetworkFile, source: Source, reads_text: bool
 ) -> None:
@@ -82,7 +88,9 @@ def _preprocessing(
             whose, mean, std = _PADDLE_OCR if reads_text else _IMAGENET
             table.ask("mean", mean, "as in training, for pixels scaled to 0-1.")
             table.ask("std", std, f"likewise. These two examples are {whose}'s.")
-        if not known.color_order:
+        if reads_text and not known.color_order:
+            table.ask("color_order", "bgr", 'as for PaddleOCR; or "rgb".')
+        elif not known.color_order:
             table.ask("color_order", "rgb", 'or "bgr", if training used OpenCV\'s order.')
     if known.interpolation:
         return

@@ -11,6 +11,7 @@ from closeup_server.errors import ConfigError
 from closeup_server.files import folders
 from closeup_server.graphs.nms import MAX_CANDIDATES
 from closeup_server.networks import labels
+from closeup_server.networks.detectors import class_count
 from closeup_server.networks.detectors.source import Source
 from closeup_server.plan import detector_sources, execution, feeding
 from closeup_server.plan.execution import Execution
@@ -92,12 +93,23 @@ def _labels(table: str, source: Source, names: list[str] | None) -> list[str]:
         )
     if source.classes:
         labels.check_count(names, source.classes, source.weights, f"{table}.labels")
-    elif not source.raw_outputs and (highest := _highest_class_id(source)) >= len(names):
-        raise ConfigError(
-            f"{source.weights} has {highest + 1} classes or more, "
-            f"but {table}.labels gives {len(names)} labels."
-        )
+    elif not source.raw_outputs:
+        _check_against_class_ids(table, source, names)
     return names
+
+
+def _check_against_class_ids(table: str, source: Source, names: list[str]) -> None:
+    counted, highest = class_count.in_graph(source.load().model), _highest_class_id(source)
+    # Some are trained on a few classes with COCO's head, and never give the other ids.
+    if counted and (len(names) > counted or highest >= len(names)):
+        labels.check_count(names, counted, source.weights, f"{table}.labels")
+    gives = f"but {table}.labels gives {len(names)} labels"
+    if highest >= len(names):
+        raise ConfigError(f"{source.weights} has {highest + 1} classes or more, {gives}.")
+    if counted and len(names) < counted:
+        log.warning(
+            "%s has %d classes, %s, so they may be shifted.", source.weights, counted, gives
+        )
 
 
 def _highest_class_id(source: Source) -> int:

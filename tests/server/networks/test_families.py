@@ -21,6 +21,7 @@ from support.detectors import served_objects
 
 BLANK = np.zeros((heads.HEIGHT, heads.WIDTH, 3), np.uint8)
 FRACTIONS = 'box_units = "fractions"'
+YOLOV8 = 'family = "yolov8"'
 
 
 class Case(NamedTuple):
@@ -42,6 +43,8 @@ CASES = {
     "yolov6": Case("yolov6", heads.yolov6()),
     "yolov6 of one class": Case("yolov6", heads.yolov6(1), 1),
     "yolov8 in fractions": Case("yolov8", heads.yolov8(heads.SCALE), keys=FRACTIONS),
+    "yolov8 in rows": Case("yolov8", heads.yolov8_in_rows(), keys=YOLOV8),
+    "yolov8 in rows, of one class": Case("yolov8", heads.yolov8_in_rows(1), 1, keys=YOLOV8),
     "pose": Case("yolov8", heads.yolov8_pose(), point_fields=3, metadata=POSE),
     "pose without metadata": Case("yolov8", heads.yolov8_pose(), point_fields=3),
     "pose without scores": Case("yolov8", heads.yolov8_pose(False), 3, 2, "points = 5"),
@@ -131,6 +134,18 @@ def test_the_cases_cover_every_family():
 def test_a_key_that_contradicts_the_file_is_named(tmp_path, name, keys, message):
     with pytest.raises(CloseupError, match=message):
         plan_of(tmp_path, CASES[name], keys)
+
+
+def test_yolov8_in_rows_is_not_guessed(tmp_path):
+    with pytest.raises(CloseupError, match=r'set detector\.family = "yolox" or .*"yolov8"'):
+        plan_of(tmp_path, Case("", heads.yolov8_in_rows()))
+
+
+def test_a_background_that_only_the_labels_suggest_is_named(tmp_path, caplog):
+    plan_of(tmp_path, CASES["ultraface"])
+    assert "for the background" not in caplog.text
+    plan_of(tmp_path, CASES["yolo-nas"], "labels = ['b', 'c']")
+    assert "its first is taken for the background" in caplog.text
 
 
 def test_a_part_s_refusal_names_its_own_table(tmp_path):

@@ -5,11 +5,12 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from closeup import CloseupError
 from closeup_cli.check.plain_classifier import PlainClassifier
 from closeup_cli.check.plain_detector import PlainDetector
 from closeup_server.build import served_graphs
 from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
-from support import cascades, heads, networks
+from support import cascades, deeper, heads, networks
 from support.detectors import served_objects
 
 
@@ -81,3 +82,41 @@ def test_a_classifier_that_ends_in_a_zip_map_is_served_from_its_scores(tmp_path)
     odds = np.exp([1, 0.4, 0])
     for each in (scores, PlainClassifier(plan).values(crop)):
         assert each == pytest.approx(odds / odds.sum(), abs=1e-5)
+
+
+def test_a_text_recogniser_that_gives_its_steps_before_the_batch(tmp_path):
+    model = onnx.load(deeper.stripe_reader(tmp_path / "x.onnx"))
+    model.graph.node[-1].attribute[0].ints[:] = [2, 0, 1]
+    onnx.save(model, tmp_path / "x.onnx")
+    text = '[detector]\nmodel = "none"\n[classifiers.x]\nmodel = "x.onnx"\nmean = 0\nstd = 1\n'
+    plan = plan_of(tmp_path, f"{text}output = 'text'\nlabels = {list('RGB')}").classifiers["x"]
+
+    colours = np.array([(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255)], np.uint8)
+    ids = np.array([[1, 1, 0, 1, 2, 0, 3, 3], [3, 0, 0, 2, 2, 0, 0, 1]])
+    lines = colours[ids][:, None].repeat(8, axis=1).repeat(8, axis=2)
+    served = served_graphs.classifier(plan, plan.source.load(), True).model.SerializeToString()
+    (steps,) = OnnxRuntimeSession(served, 1).run(["OUTPUT"], {"TENSOR": lines})
+    assert steps[..., 0].tolist() == ids.tolist()
+    plain = PlainClassifier(plan)
+    assert [plain.best(plain.values(each))[0] for each in lines] == ["RRGB", "BGR"]
+
+
+def test_the_classes_behind_an_argmax_are_counted(tmp_path):
+    rows = heads.Rows()
+    body = """
+        mean = ReduceMean <axes = [1, 2, 3]> (images)
+        flat = Reshape(mean, shape)
+        nothing = Sub(flat, flat)
+        boxes = Add(nothing, all_boxes)
+        scores = Add(nothing, all_scores)
+        best = ReduceMax <axes = [2]> (scores)
+        places = ArgMax <axis = 2> (scores)
+        ids = Cast <to = 1> (places)
+        output = Concat <axis = 2> (boxes, best, ids)
+    """
+    constants = {"all_boxes": rows.xyxy, "all_scores": rows.scores, "shape": [1, 1, 1]}
+    networks.save(tmp_path / "x.onnx", [1, 3, heads.HEIGHT, heads.WIDTH], body, **constants)
+    text = '[detector]\nmodel = "x.onnx"\nlabels = '
+    assert plan_of(tmp_path, f"{text}{heads.LABELS}").detector.source.family.name == "deepstream"
+    with pytest.raises(CloseupError, match=r"has 3 classes, but detector\.labels gives 4"):
+        plan_of(tmp_path, f"{text}{['name', *heads.LABELS]}")

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
 from closeup import CloseupError
 from closeup_cli.check.plain_detector import PlainDetector
 from closeup_cli.main import run
+from closeup_server.networks import coco
 from support import cascades, photos
 from support.detectors import served_objects
 
@@ -96,6 +98,25 @@ def test_a_plate_and_its_corners(data, models, tmp_path):
     (x1, y1), (x2, y2) = plate.box[:2], plate.box[2:]
     corners = [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
     np.testing.assert_allclose([each[:2] for each in plate.points], corners, atol=30)
+
+
+def test_labels_that_would_shift_the_class_ids_are_noticed(models, tmp_path, caplog):
+    deim = models("deimv2_atto.onnx")
+    with pytest.raises(CloseupError, match=r"has 80 classes, .* 81 labels\. The first is 'none'"):
+        plan_for(deim, tmp_path, f"labels = {['none', *coco.LABELS]}")
+    plan_for(deim, tmp_path, f"labels = {list(coco.LABELS[1:])}")
+    assert "has 80 classes, but detector.labels gives 79 labels" in caplog.text
+
+
+def test_a_size_that_the_network_can_t_take_is_named(models, tmp_path):
+    model = onnx.load(models("yunet_640.onnx"))
+    for side in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        side.dim_param = "any"
+    onnx.save(model, path := tmp_path / "any.onnx")
+    with pytest.raises(CloseupError, match=r"at the size \[300, 500\].*multiples of 32"):
+        plan_for(path, tmp_path, 'labels = ["face"]\nsize = [300, 500]')
+    plan = plan_for(path, tmp_path, 'labels = ["face"]\nsize = [320, 480]')
+    assert best(plan, pixels_of(ASTRONAUT), "face").box == pytest.approx((181, 54, 274, 178), abs=7)
 
 
 def test_scores_that_quantisation_has_collapsed_are_refused(models, tmp_path):

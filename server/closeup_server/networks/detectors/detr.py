@@ -17,6 +17,7 @@ from closeup_server.networks.detectors.family import (
     Reading,
     Trial,
     corners,
+    spare_class,
 )
 
 # A logit for each COCO category id from 0 to 90.
@@ -44,10 +45,7 @@ def _read(trial: Trial) -> Reading | None:
         # RF-DETR has a spare logit at either end, by its data set. Training only ever lowers it.
         is_last = not has_softmax and logits[:, -1].mean() < logits[:, 0].mean() - 0.5
         columns = columns[:-1] if is_last else columns[1:]
-        remark = (
-            f"has one class more than there are labels, so its {'last' if is_last else 'first'} is "
-            "taken for the background. If the labels come out shifted, give it a label too"
-        )
+        remark = spare_class("last" if is_last else "first")
     return Reading(
         len(columns), "fractions", class_columns=columns, has_softmax=has_softmax, remark=remark
     )

@@ -18,7 +18,8 @@ from closeup_server.networks.detectors import (
 # Those that an ONNX file can belong to.
 FAMILIES = (
     *(yolox.FAMILY, yolox.DECODED, yolov5.FAMILY, yolov5_face.FAMILY),
-    *(yolov6.FAMILY, yolov6.FIRST_VERSION, yolov8.FAMILY, end_to_end.FAMILY, deepstream.FAMILY),
+    *(yolov6.FAMILY, yolov6.FIRST_VERSION, yolov8.FAMILY, yolov8.IN_ROWS),
+    *(end_to_end.FAMILY, deepstream.FAMILY),
     *(detr.EXPORTED, rt_detr.FAMILY, rt_detr.ONE_OUTPUT),
     *(ssd.FAMILY, ssd.IN_PIXELS, ssd.WITH_NMS, yunet.FAMILY, scrfd.FAMILY),
 )

@@ -109,6 +109,14 @@ UNIT_RANGE = Normalisation(std=(255, 255, 255))
 IMAGENET = Normalisation(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
 
 
+def spare_class(which: Literal["first", "last"]) -> str:
+    """The remark on a column that is left out only because the labels are one short."""
+    return (
+        f"has one class more than there are labels, so its {which} is taken for the background. "
+        "If the labels come out shifted, give it a label too"
+    )
+
+
 def corners(cxcywh: Array) -> Array:
     xyxy: Array = cxcywh[:, [0, 1, 0, 1]] + cxcywh[:, [2, 3, 2, 3]] * [-0.5, -0.5, 0.5, 0.5]
     return xyxy

@@ -61,6 +61,8 @@ def _cause(table: str, export: Export, trial: Trial) -> str:
     if export.side_inputs:
         names = ", ".join(repr(each.name) for each in export.side_inputs)
         return f"Only a DETR is known to take the further input {names}."
+    if trial.points:
+        return f"Its columns don't hold {trial.points} points. Is {table}.points right?"
     rows = rows.T if not trial.widths and len(rows) < rows.shape[1] else rows
     boxes, values = rows[:, :4], rows[:, 4:]
     scores = signs.leading_scores(values)
@@ -68,8 +70,6 @@ def _cause(table: str, export: Export, trial: Trial) -> str:
         return "Its boxes look like offsets from anchors, which the file doesn't hold."
     if not scores and np.median(values[:, 0]) < 0:
         return "Its scores look like logits, with no sigmoid or softmax after them."
-    if trial.points:
-        return f"Its columns don't hold {trial.points} points. Is {table}.points right?"
     if 0 < scores < values.shape[1] and (values.shape[1] > 2 or not signs.are_whole(values[:, 1])):
         return (
             f"Each box has {values.shape[1] - scores} extra columns that are no scores. "

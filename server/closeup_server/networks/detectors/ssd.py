@@ -16,6 +16,7 @@ from closeup_server.networks.detectors.family import (
     Reading,
     Trial,
     Units,
+    spare_class,
 )
 
 
@@ -31,7 +32,8 @@ def _read(trial: Trial, units: Units) -> Reading | None:
     columns = scores.shape[1]
     shows_background = columns > 1 and signs.sum_to_one(scores) and np.median(scores[:, 0]) > 0.5
     if shows_background or trial.labels == columns - 1:
-        return Reading(columns - 1, units, class_columns=tuple(range(1, columns)))
+        remark = None if shows_background else spare_class("first")
+        return Reading(columns - 1, units, class_columns=tuple(range(1, columns)), remark=remark)
     return Reading(columns, units)
 
 

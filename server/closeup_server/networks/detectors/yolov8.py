@@ -1,5 +1,7 @@
 """YOLOv8 and its successors, as Ultralytics exports them without NMS: a column for each box."""
 
+from dataclasses import replace
+
 from closeup_runtime.tensors import Array
 from closeup_server.graphs.boxes import Candidates, from_centres
 from closeup_server.graphs.graph import Graph, Size
@@ -23,10 +25,25 @@ def _read(trial: Trial) -> Reading | None:
     return None
 
 
+def _read_rows(trial: Trial) -> Reading | None:
+    match trial.dims:
+        case (count, fields) if count in grids.cell_counts(trial.size_hw) and fields > 4:
+            boxes, scores = trial.output[:, :4], trial.output[:, 4:]
+            # YOLOX has offsets there, and DeepStream corners.
+            is_ours = extra_columns.are_coordinates(boxes, trial) and not signs.are_corners(boxes)
+            if is_ours and trial.labels == fields - 4 and signs.are_scores(scores):
+                return Reading(fields - 4, "pixels")
+    return None
+
+
 def _decode(graph: Graph, output: str, dims: tuple[int, ...], reading: Reading) -> Candidates:
-    rows, end = graph.op("Transpose", output, perm=[0, 2, 1]), 4 + (reading.classes or 0)
+    return _decode_rows(graph, graph.op("Transpose", output, perm=[0, 2, 1]), dims[::-1], reading)
+
+
+def _decode_rows(graph: Graph, rows: str, dims: tuple[int, ...], reading: Reading) -> Candidates:
+    end = 4 + (reading.classes or 0)
     return Candidates(
-        count=dims[1],
+        count=dims[0],
         boxes_xyxy=from_centres(graph, rows),
         class_scores=graph.columns(rows, 4, end),
         points=extra_columns.points_in(graph, rows, end, reading),
@@ -48,4 +65,14 @@ FAMILY = Family(
     read=_read,
     decode=_decode,
     decode_plainly=_decode_plainly,
+)
+
+# Many converters add a Transpose. With a label too many, a decoded YOLOX looks the same.
+IN_ROWS = replace(
+    FAMILY,
+    layout="[grid cells, 4 + classes]",
+    read=_read_rows,
+    decode=_decode_rows,
+    decode_plainly=lambda rows, size_hw, reading: _decode_plainly(rows.T, size_hw, reading),
+    is_distinctive=False,
 )

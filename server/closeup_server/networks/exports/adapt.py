@@ -32,8 +32,12 @@ def to_network(export: Export, size_hw: Size, output: str) -> Network:
         inner = edits.upgraded(edits.only_output(export.model, output))
         model = _with_our_input(export, inner, size_hw)
         first, second = trials.run(model, size_hw, [images[:1], images[1:]])
+        # CRNN and other recurrent networks give [steps, batch, characters].
+        if steps_first := first.ndim == 3 and first.shape[1] == 1 < len(first):
+            model = _with_our_input(export, inner, size_hw, steps_first)
+            first, second = first.swapaxes(0, 1), second.swapaxes(0, 1)
     except Exception as error:  # onnx and ONNX Runtime share no base class.
-        raise BuildError(trials.explain(export, error)) from error
+        raise BuildError(trials.explain(export, size_hw, error)) from error
     if first.shape[:1] != (1,) or first.shape != second.shape or not first.size:
         raise trials.of_no_fixed_size(export, first)
     alone = np.concatenate([first, second])
@@ -42,7 +46,7 @@ def to_network(export: Export, size_hw: Size, output: str) -> Network:
     # Noise holds no objects, so no trial could show that such an NMS skips an image.
     if has_nms(unbatched):
         return unbatched
-    freed = _with_our_input(export, edits.with_any_batch(inner), size_hw)
+    freed = _with_our_input(export, edits.with_any_batch(inner), size_hw, steps_first)
     if _batch_matches(freed, size_hw, images, alone):
         return replace(unbatched, model=freed, batches=True)
     return unbatched
@@ -71,7 +75,9 @@ def has_nms(network: Network) -> bool:
     return any(node.op_type == "NonMaxSuppression" for node in nodes_in(network.model.graph))
 
 
-def _with_our_input(export: Export, inner: onnx.ModelProto, size_hw: Size) -> onnx.ModelProto:
+def _with_our_input(
+    export: Export, inner: onnx.ModelProto, size_hw: Size, steps_first: bool = False
+) -> onnx.ModelProto:
     graph = Graph(size_hw)
     image = graph.image
     if export.channels == 1:
@@ -81,6 +87,8 @@ def _with_our_input(export: Export, inner: onnx.ModelProto, size_hw: Size) -> on
     if export.takes_bytes:
         image = graph.op("Round", image)
     output = graph.run(Network(inner, size_hw, ()), image)
+    if steps_first:
+        output = graph.op("Transpose", output, perm=[1, 0, 2])
     # ONNX Runtime would warn of each one that our edits have left behind.
     graph.drop_unused_constants()
     return quantised.fenced(graph.as_network(output, ()).model)

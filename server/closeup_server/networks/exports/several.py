@@ -76,7 +76,7 @@ def outputs_for_noise(export: Export, size_hw: Size) -> Tensors:
             for most in (1, 255)
         )
     except Exception as error:  # onnx and ONNX Runtime share no base class.
-        raise BuildError(trials.explain(export, error)) from error
+        raise BuildError(trials.explain(export, size_hw, error)) from error
 
     has_nms = any(node.op_type == "NonMaxSuppression" for node in nodes_in(model.graph))
     outputs = {}

@@ -27,12 +27,19 @@ def run(model: onnx.ModelProto, size_hw: Size, batches: list[Array]) -> list[Arr
     return [session.run(None, {graph.input: batch})[0] for batch in batches]
 
 
-def explain(export: Export, error: Exception) -> str:
+def explain(export: Export, size_hw: Size, error: Exception) -> str:
+    hint = ""
     try:
         # The unedited file's own error has the names and the opset that its owner knows.
         open_session(export.model)
     except Exception as unedited:
         error = unedited
+    else:
+        if None in export.sides:
+            hint = (
+                f" at the size {list(size_hw)}. Set `size` to the one that it was trained at; "
+                "most networks need sides that are multiples of 32. The error was"
+            )
     runtime = f"ONNX Runtime {onnxruntime.__version__}"
     if lacking := _LACKING.search(str(error)):
         operator, name = lacking[1] or lacking[2] or lacking[3], lacking[4]
@@ -44,7 +51,7 @@ def explain(export: Export, error: Exception) -> str:
                     f"{node.name or node.output[0]!r}. {runtime} lacks it, at least for these "
                     "types. Export the network without it, or with another opset."
                 )
-    return f"{runtime} can't run {export.path}: {error}"
+    return f"{runtime} can't run {export.path}{hint}: {str(error).strip()}"
 
 
 def of_no_fixed_size(export: Export, output: Array) -> BuildError:
