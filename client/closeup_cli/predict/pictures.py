@@ -13,7 +13,7 @@ from closeup import Cascade, CloseupError, Result
 from closeup._images import picture_of
 from closeup._text import printable
 from closeup_cli import sending
-from closeup_cli.predict import destinations, labels
+from closeup_cli.predict import aligned_crops, destinations, labels
 from closeup_cli.predict.inputs import STANDARD_INPUT, Inputs
 from closeup_cli.predict.paths import identity, is_crop_in, key
 from closeup_cli.predict.record import Entry
@@ -36,6 +36,7 @@ class Pictures:
         self._classifier: str | None = args.crops_by
         by = cascade.classifiers.get(args.crops_by) if cascade else None
         self._part = by.part if by else None
+        self._aligner = aligned_crops.aligner(args) if by and by.aligns else None
         self._font: Path | None = args.font
         self._source = inputs.source
         self._stems: dict[Path, str] = {}
@@ -88,7 +89,8 @@ class Pictures:
             if not self._classifier or part == self._part
         ]
         crops = replace(result, objects=[found for _, found in wanted]).crops(picture)
-        for (tag, found), crop in zip(wanted, crops, strict=True):
+        for (tag, found), box in zip(wanted, crops, strict=True):
+            crop = (self._aligner and self._aligner.crop(picture, found)) or box
             folder = self._crops / folder_name(labels.of_object(found, self._classifier))
             names = (f"{stem}.{tag}{'_' * n}{photo_files.CROP}" for n in itertools.count())
             name = next(each for each in names if identity(folder / each) not in self._inputs)

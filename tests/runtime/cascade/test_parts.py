@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from contextlib import nullcontext
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image
 
 from closeup import InvalidRequestError, Result
+from closeup_cli import server as cli_server
 from closeup_cli.main import run
 from support import cascades, deeper, photos
 from support.checks import at_once
@@ -171,6 +173,27 @@ def test_the_csv_has_a_row_for_each_object_with_its_best_part(command, tmp_path)
     assert [each["label"] for each in json.loads(red["badge.more"])] == ["tile"]
     assert json.loads(green["plate.points"])[0] == [430, 166, 1]
     assert len(json.loads(green["pixels.more"])) == 3 * 16 * 48
+
+
+def test_the_crops_of_a_classifier_that_aligns_are_what_it_saw(
+    served, command, config_file, tmp_path, monkeypatch, caplog
+):
+    image = photos.canvas((640, 480), green=GREEN)
+    image.paste((0, 0, 0), (460, 170, 520, 195))
+    image.save(tmp_path / "a.png")
+    assert command("predict", "--crops=boxes", "--crops-by=pixels")[0] == 0
+    assert "The crops are not aligned as pixels sees them" in caplog.text
+
+    # This file's server is running already.
+    running = nullcontext((served.server.grpc_url, "closeup"))
+    monkeypatch.setattr(cli_server, "reached", lambda _args: running)
+    flags = ["--config", str(config_file), "--crops=crops", "--crops-by=pixels"]
+    assert run(["predict", "a.png", *flags]) == 0
+    (plate,) = served.predict("a.png").objects[0].parts["plate"]
+    seen = 255 * np.reshape(plate.features["pixels"], (3, *deeper.PIXELS_HW)).transpose(1, 2, 0)
+    (file,) = (tmp_path / "crops").rglob("*.jpg")
+    saved, seen = np.asarray(Image.open(file).convert("L")), seen @ [0.299, 0.587, 0.114]
+    assert np.abs(saved - seen).mean() < 3 < 30 < seen.std()
 
 
 def test_check_compares_every_stage(command, config_file):
