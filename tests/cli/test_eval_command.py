@@ -1,6 +1,7 @@
 """`closeup eval`, on pictures whose right figures are known."""
 
 import csv
+import itertools
 import json
 import math
 from collections import Counter
@@ -97,6 +98,18 @@ def test_a_photo_that_was_labelled_on_its_side_is_left_out(evaluate, caplog):
         ["photo", "box"],
     )
     assert "a.png: it is 320x160 upright, but was labelled as 160x320" in caplog.text
+
+
+def test_a_crowd_counts_beyond_coco_s_100_boxes(evaluate, caplog):
+    crowd, lines = photos.canvas((640, 640)), []
+    for x, y in itertools.product(range(0, 640, 64), range(0, 480, 32)):
+        crowd.paste((255, 0, 255), (x, y, x + 32, y + 32))
+        lines.append(f"3 {(x + 16) / 640} {(y + 16) / 640} .05 .05")
+    crowd.save("images/b.png")
+    Path("labels/b.txt").write_text("\n".join(lines))
+    assert evaluate("images", "--yolo", "labels") == 0
+    assert (figures()["boxes"], figures()["mAP"]) == (150, pytest.approx(100))
+    assert "counts every box that was found" in caplog.text
 
 
 def test_a_server_with_other_labels_is_refused(evaluate, tmp_path, caplog):

@@ -63,6 +63,17 @@ def evaluate(plan: Plan, client: Client, truth: Truth, out: Path) -> int:
         **figures,
         "left_out": truth.left_out.to_json(),
     }
+    if _is_crowded(labelled):
+        log.warning(
+            "A photo has more boxes of one class than the %d that COCO's measure counts, "
+            "so this mAP counts every box that was found.",
+            _BOXES_COUNTED,
+        )
+    if (fullest := max(map(len, labelled.values()))) > plan.limits.objects >= _BOXES_COUNTED:
+        log.warning(
+            "A photo has %d boxes, but limits.objects is %d, which lowers the mAP.",
+            *(fullest, plan.limits.objects),
+        )
     out.mkdir(parents=True, exist_ok=True)
     (out / "detector.json").write_text(json.dumps(report, indent=2) + "\n")
 
@@ -143,14 +154,27 @@ def _measure(
     with redirect_stdout(io.StringIO()):
         sets = (_coco(records, len(truth), len(names)) for records in (labelled, found))
         evaluation = COCOeval(*sets, iouType="bbox")
+        evaluation.params.maxDets = [max(len(found), 1) if _is_crowded(truth) else _BOXES_COUNTED]
         evaluation.evaluate()
         evaluation.accumulate()
-        evaluation.summarize()
-    # Over all overlaps and recalls, for objects of any size, with up to 100 boxes a photo.
-    precision: Array = evaluation.eval["precision"][..., 0, -1]
-    summary = (100 * each if each >= 0 else None for each in evaluation.stats)
-    by_class = dict(zip(names, 100 * precision.mean(axis=(0, 1)), strict=True))
-    return {**dict(zip(_SUMMARY, summary, strict=False)), "classes": by_class}
+    # By overlap from 0.5 on, recall, class and size. Its own summary is only for 100 boxes.
+    precision: Array = evaluation.eval["precision"][..., 0]
+    any_size, *by_size = precision.transpose(3, 0, 1, 2)
+    summary = map(_percent, (any_size, any_size[0], any_size[5], *by_size))
+    by_class = dict(zip(names, 100 * any_size.mean(axis=(0, 1)), strict=True))
+    return {**dict(zip(_SUMMARY, summary, strict=True)), "classes": by_class}
+
+
+def _is_crowded(truth: dict[Path, list[Box]]) -> bool:
+    """Then even a perfect detector would score low by COCO's measure."""
+    counts = Counter((photo, box.label) for photo, boxes in truth.items() for box in boxes)
+    return max(counts.values()) > _BOXES_COUNTED
+
+
+def _percent(precision: Array) -> float | None:
+    """It is -1 where there is no labelled box."""
+    known = precision[precision >= 0]
+    return 100 * float(known.mean()) if known.size else None
 
 
 def _record(image_id: int, ids: dict[str, int], box: Box) -> dict[str, Any]:
