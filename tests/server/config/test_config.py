@@ -97,6 +97,7 @@ def test_the_documented_default_is_the_default(tmp_path):
             "min_scor = 1\nfamily",
             "detector.min_scor: unknown key; did you mean 'min_score'",
         ),
+        ("family", "conf = 0.5\nfamily", "detector.conf: unknown key; the choices .* min_score"),
         ("family", "min_score = 30\nfamily", "detector.min_score: .* less than or equal to 1"),
         ("std =", "stdev =", "classifiers.green.stdev: unknown key; did you mean 'std'"),
         ('"closeup"', '"../up"', "name: a name may hold only"),
