@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from closeup import Classification, DetectedObject
+from closeup import Classification, CloseupError, DetectedObject
 from closeup_cli.main import parse, run
-from closeup_cli.tune import agreement, judges, search, settings, trials
+from closeup_cli.tune import agreement, command, judges, search, settings, trials
 from closeup_cli.tune.config_file import ConfigFile
 from closeup_cli.tune.settings import PLAIN, Setting
 from closeup_cli.tune.trials import Trial
@@ -54,7 +54,8 @@ def test_a_run_refuses_what_changes_the_answers(tmp_path, capsys, monkeypatch):
     # One huge channel sets INT8's step, and the others vanish in it.
     networks.convolution_classifier(tmp_path / "red.onnx", outlier=1e4)
     (tmp_path / "photos/cut.jpg").write_bytes(photos.cut_short())
-    assert run([*arguments, "--out", str(out := tmp_path / "tuned.toml")]) == 0
+    (out := tmp_path / "closeup.toml").chmod(0o640)
+    assert run([*arguments, "--out", str(out)]) == 0
 
     table = capsys.readouterr().out
     assert re.search(r"classifiers\.red +OpenVINO FP32 +[\d.]+x +100\.0%", table)
@@ -62,10 +63,12 @@ def test_a_run_refuses_what_changes_the_answers(tmp_path, capsys, monkeypatch):
     assert re.search(r"detector +INT8 .*can't run", table)
     assert "detector, INT8: detector.model can't be quantised" in table
     assert table.count("chosen") == 2
+    assert "must keep 97% of its agreement" in table
+    assert out.stat().st_mode & 0o777 == 0o640
     assert "precision" not in out.read_text()
     assert out.read_text().count("#") == CONFIG.count("#")
     assert cascades.plan_of(out).classifiers["red"].labels[3] == "level 3"
-    assert Image.open(tmp_path / "tuned.tune.png").height > 500
+    assert Image.open(tmp_path / "closeup.tune.png").height > 500
 
 
 def test_too_few_photos(tmp_path, caplog):
@@ -77,6 +80,20 @@ def test_too_few_objects(tmp_path, caplog):
     assert run([*project(tmp_path, tiles=1), "--out", str(tmp_path / "tuned.toml")]) == 1
     assert re.search(r"has 15 objects in the 15 photos .* needs 30\. .* about 91", caplog.text)
     assert not (tmp_path / "tuned.toml").exists()
+
+
+def test_more_photos_than_it_would_read_are_not_asked_for():
+    judge = judges.Judge("mAP", None, None, lambda photo, _: photo < 5)
+    with pytest.raises(CloseupError, match=r"5 labelled objects .* at most 200 photos, so choose"):
+        command._check_objects("detector", judge, dict.fromkeys(range(60)), 180)
+
+
+def test_boxes_cannot_judge_a_cascade_without_a_detector(tmp_path, caplog):
+    arguments = project(tmp_path)
+    classifier = CONFIG[CONFIG.index("[classifiers") :]
+    (tmp_path / "closeup.toml").write_text(f'detector.model = "none"\n{classifier}')
+    assert run([*arguments, "--yolo", str(tmp_path), "--out", str(tmp_path / "tuned.toml")]) == 1
+    assert "--yolo needs a detector" in caplog.text
 
 
 def test_another_file_is_not_overwritten(tmp_path, caplog):
@@ -116,7 +133,7 @@ def test_the_file_keeps_its_comments_and_its_paths_in_another_folder(tmp_path, n
     assert "accelerator" not in tomllib.loads(text)["classifiers"]["red"]
     plan = cascades.plan_of(out)
     assert plan.detector.execution.precision == "bf16"
-    assert plan.classifiers["red"].execution.calibration.folder.samefile(tmp_path / "photos")
+    assert plan.classifiers["red"].execution.calibration.folder == tmp_path / "photos"
 
 
 @pytest.mark.parametrize(
@@ -183,11 +200,15 @@ def test_labels_judge_by_true_accuracy(tmp_path):
         folder = (tmp_path / "photos").rename(tmp_path / answer.label)
         (tmp_path / "photos").mkdir()
         crops = list(folder.rename(tmp_path / "photos" / folder.name).iterdir())
-        classes = judges.for_network("classifiers.red", plan, parse([*arguments, "--classifier"]))
+        tables, args = ["detector", "classifiers.red"], parse([*arguments, "--classifier"])
+        # Crops can't judge the detector.
+        (classes,) = judges.for_cascade(tables, plan, args).values()
         is_right = {crop: classes.ask(side.client, crop) for crop in crops}
 
     stricter = judges.for_network("detector", plan, parse([*arguments, "--tolerance", "0.5%"]))
     assert (boxes.least_kept, stricter.least_kept) == (0.985, 0.995)
+    assert [boxes.objects_in(x, blank) for x in (paths[0], tmp_path)] == [1, 0]
+    assert [classes.objects_in(x, blank) for x in (crops[0], tmp_path)] == [1, 0]
     assert (boxes.measure, classes.measure) == ("mAP", "accuracy")
     assert boxes.kept(right, right | {paths[0]: blank}) == pytest.approx(2 / 3, abs=0.01)
     assert classes.kept(is_right, is_right | {crops[0]: False}) == pytest.approx(2 / 3)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from argparse import Namespace
 from pathlib import Path
 
@@ -9,16 +10,15 @@ from tqdm import tqdm
 
 from closeup import CloseupError, Result
 from closeup_cli import sending
-from closeup_cli.tune import agreement, judges, report, trials
+from closeup_cli.tune import judges, report, trials
 from closeup_cli.tune.config_file import ConfigFile
 from closeup_cli.tune.judges import Judge
 from closeup_cli.tune.report import Tuned
 from closeup_cli.tune.search import Search, choose
-from closeup_cli.tune.settings import PLAIN
+from closeup_cli.tune.settings import PLAIN, Setting
 from closeup_cli.tune.trials import Trial
 from closeup_server.machine import cpu
 from closeup_server.plan import execution
-from closeup_server.plan.cascade_plan import Plan
 
 # Among the third of the photos that is held out. With fewer, one object outweighs the tolerance.
 _FEWEST_OBJECTS = 30
@@ -38,27 +38,25 @@ def run(args: Namespace) -> int:
     file = ConfigFile(args.config, args.out, args.photos)
     tables = file.networks()
     plan = file.plan(dict.fromkeys(tables, PLAIN))
-    by_table = {table: judges.for_network(table, plan, args) for table in tables}
+    by_table = judges.for_cascade(tables, plan, args)
 
     log.info("Serving the cascade in FP32 on this %s", cpu.features().name)
     with trials.serving(plan) as plain, trials.quiet_builds():
         results = dict(sending.accepted(sending.send(plain.client, photos.paths)))
-        held_out = [each for each in photos.held_out if each in results]
-        for table in tables:
-            _check_objects(table, plan, [results[each] for each in held_out], len(results))
-        search = Search(file, plan, plain, list(results), held_out)
+        held_out = {each: results[each] for each in photos.held_out if each in results}
+        for table, judge in by_table.items():
+            _check_objects(table, judge, held_out, len(photos.paths))
+        search = Search(file, plan, plain, list(results), list(held_out))
         networks = _tune(search, by_table)
         print(report.text(networks), flush=True)
 
         chosen = {each.table: each.chosen.setting for each in networks}
-        log.info("Serving the tuned cascade")
-        with trials.serving(file.plan(chosen)) as tuned:
-            before, after = trials.throughputs((plain, tuned), search.photos)
+        if others := [each for each in tables if each not in chosen]:
+            outcome = f"Left as they are, since they need whole photos: {', '.join(others)}"
+        else:
+            outcome = _compare_cascades(search, chosen)
     _write(args.out, file.text(chosen))
-    print(
-        f"\nThe tuned cascade serves {after:.1f} photos a second, and FP32 {before:.1f}: "
-        f"{after / before:.2f} times as many."
-    )
+    print(outcome)
     report.plot(networks, picture := args.out.with_suffix(".tune.png"))
     log.info("The configuration is in %s, and the plot in %s", args.out, picture)
     return 0
@@ -71,20 +69,29 @@ def _check_out(out: Path, config: Path | None) -> None:
         raise CloseupError(f"{out} can't be written: its folder is missing or read-only.")
 
 
-def _check_objects(table: str, plan: Plan, results: list[Result], photos: int) -> None:
-    name = table.partition(".")[2]
-    if classifier := plan.classifiers.get(name):
-        objects = (x for each in results for x in agreement.objects_of(each, classifier.route.part))
-        count = sum(name in (*each.classifications, *each.features) for each in objects)
-    else:
-        objects = (x for each in results for x in agreement.objects_of(each, name or None))
-        count = sum(each.class_id >= 0 for each in objects)
-    if count < _FEWEST_OBJECTS:
-        needed = f"about {photos * _FEWEST_OBJECTS // count + 1} such" if count else "other"
-        raise CloseupError(
-            f"[{table}] has {count} objects in the {len(results)} photos that are kept back from "
-            f"calibration, and tuning needs {_FEWEST_OBJECTS}. That takes {needed} photos."
-        )
+def _check_objects(table: str, judge: Judge, held_out: dict[Path, Result], photos: int) -> None:
+    count = sum(judge.objects_in(*each) for each in held_out.items())
+    if count >= _FEWEST_OBJECTS:
+        return
+    needed, most = photos * _FEWEST_OBJECTS // max(count, 1) + 1, execution.MOST_CALIBRATION_PHOTOS
+    remedy = f"That takes about {needed} such photos."
+    if needed > most:
+        remedy = f"It reads at most {most} photos, so choose ones that have more."
+    kind = "objects" if judge.measure == judges.AGREEMENT else "labelled objects"
+    raise CloseupError(
+        f"[{table}] has {count} {kind} in the {len(held_out)} photos that are kept back from "
+        f"calibration, and tuning needs {_FEWEST_OBJECTS}. {remedy}"
+    )
+
+
+def _compare_cascades(search: Search, chosen: dict[str, Setting]) -> str:
+    log.info("Serving the tuned cascade")
+    with trials.serving(search.file.plan(chosen)) as tuned:
+        before, after = trials.throughputs((search.plain, tuned), search.photos)
+    return (
+        f"The tuned cascade serves {after:.1f} photos a second, and FP32 {before:.1f}: "
+        f"{after / before:.2f} times as many."
+    )
 
 
 def _tune(search: Search, by_table: dict[str, Judge]) -> list[Tuned]:
@@ -108,4 +115,6 @@ def _write(out: Path, text: str) -> None:
     target = out.resolve()
     scratch = target.with_name(f".{target.name}.tuned")
     scratch.write_text(text, encoding="utf-8", newline="")
+    if target.exists():
+        shutil.copymode(target, scratch)
     scratch.replace(target)

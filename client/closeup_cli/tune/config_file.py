@@ -63,7 +63,7 @@ class ConfigFile:
         keys = {
             "precision": None if setting.precision == "fp32" else setting.precision,
             "accelerator": setting.accelerator,
-            "calibration": self._relative(self._calibration) if is_int8 else None,
+            "calibration": self._calibration_key() if is_int8 else None,
         }
         # Always stated, since its default follows the classifiers' precision.
         padding = {"padding": "least" if setting.trims_padding else "full"}
@@ -76,6 +76,12 @@ class ConfigFile:
             exists = Path.is_dir if prefix or key == "examples" else Path.is_file
             if not path.is_absolute() and exists(start / path):
                 table[key] = prefix + self._relative(start / path)
+
+    def _calibration_key(self) -> str:
+        """A folder elsewhere that was named in full stays so, and the file can then be moved."""
+        relative = self._relative(self._calibration)
+        is_elsewhere = self._calibration.is_absolute() and relative.startswith("..")
+        return str(self._calibration) if is_elsewhere else relative
 
     def _relative(self, path: Path) -> str:
         relative = os.path.relpath(path.parent.resolve() / path.name, self._folder)

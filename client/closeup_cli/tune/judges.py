@@ -17,6 +17,8 @@ _FURTHER_CLASSES = 20
 # In percent. Agreement gets more, since it takes every changed answer for a worse one.
 _TOLERANCE, _TOLERANCE_BY_LABELS = 3, 1.5
 
+AGREEMENT = "agreement"
+
 Answers = dict[Path, Any]
 
 
@@ -25,11 +27,23 @@ class Judge(NamedTuple):
     ask: Callable[[Client, Path], Any]  # None if the photo can't be judged.
     # The share that is kept, from FP32's answers and the other's.
     kept: Callable[[Answers, Answers], float]
+    # How many objects it has to go by in a photo, given FP32's result for that.
+    objects_in: Callable[[Path, Result], int]
     tolerance: float = _TOLERANCE_BY_LABELS
 
     @property
     def least_kept(self) -> float:
         return 1 - self.tolerance / 100
+
+
+def for_cascade(tables: list[str], plan: Plan, args: Namespace) -> dict[str, Judge]:
+    """For each of the networks that these photos can judge."""
+    if args.coco or args.yolo:
+        plan.detector_for("--coco" if args.coco else "--yolo")
+    if args.classifier is not None and plan.detectors:
+        # A detector would be calibrated and judged on crops, and then be served photos.
+        tables = [f"classifiers.{classification.choose(plan, args.classifier)}"]
+    return {table: for_network(table, plan, args) for table in tables}
 
 
 def for_network(table: str, plan: Plan, args: Namespace) -> Judge:
@@ -58,8 +72,15 @@ def _by_agreement(plan: Plan, name: str) -> Judge:
     elif not name:
         options |= {"min_score": LOWEST_SCORE}
 
+    part = classifier.route.part if classifier else name or None
+
+    def objects_in(_: Path, result: Result) -> int:
+        objects = agreement.objects_of(result, part)
+        if classifier:
+            return sum(name in (*each.classifications, *each.features) for each in objects)
+        return sum(each.class_id >= 0 for each in objects)
+
     def tallies(plain: Result, other: Result) -> Iterator[agreement.Tally]:
-        part = classifier.route.part if classifier else name or None
         objects = agreement.objects_of(plain, part), agreement.objects_of(other, part)
         if not classifier:
             detector = plan.parts[name].detector if name else plan.detector_for("tune")
@@ -71,9 +92,10 @@ def _by_agreement(plan: Plan, name: str) -> Judge:
                 yield agreement.of_answers(name, classifier, each, twin)
 
     return Judge(
-        "agreement",
+        AGREEMENT,
         lambda client, photo: client.predict(photo, **options),
         lambda plain, other: agreement.kept(x for y in plain for x in tallies(plain[y], other[y])),
+        objects_in,
         _TOLERANCE,
     )
 
@@ -86,7 +108,8 @@ def _by_boxes(plan: Plan, args: Namespace) -> Judge:
             return None
         return client.predict(photo, min_score=LOWEST_SCORE, classifiers=[])
 
-    return Judge("mAP", ask, _ratio(lambda results: detection.mean_ap(truth, results)))
+    kept = _ratio(lambda results: detection.mean_ap(truth, results))
+    return Judge("mAP", ask, kept, lambda photo, _: len(truth.boxes.get(photo, ())))
 
 
 def _by_classes(plan: Plan, name: str, folder: Path) -> Judge:
@@ -99,7 +122,8 @@ def _by_classes(plan: Plan, name: str, folder: Path) -> Judge:
         (ranked,) = client.classify([crop], classifier=name, top_k=1)
         return (ranked[0].class_id if ranked else None) == classes[crop]
 
-    return Judge("accuracy", ask, _ratio(lambda is_right: sum(is_right.values())))
+    kept = _ratio(lambda is_right: sum(is_right.values()))
+    return Judge("accuracy", ask, kept, lambda crop, _: crop in classes)
 
 
 def _ratio(figure: Callable[[Answers], float]) -> Callable[[Answers, Answers], float]:

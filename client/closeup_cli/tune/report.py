@@ -33,7 +33,9 @@ def text(networks: list[Tuned]) -> str:
                 ]
             )
             failures += [f"{table}, {each.setting}: {each.failure}"] * bool(each.failure)
-    return "\n".join([*align(rows), *[""] * bool(failures), *failures])
+    bars = dict.fromkeys(f"{100 * x.least_kept:g}% of its {x.measure}" for x in networks)
+    tolerance = f"A setting must keep {', or '.join(bars)}. --tolerance changes that."
+    return "\n".join([*align(rows), "", *failures, tolerance])
 
 
 def plot(networks: list[Tuned], path: Path) -> None:
