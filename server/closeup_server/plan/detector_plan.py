@@ -11,7 +11,7 @@ from closeup_server.errors import ConfigError
 from closeup_server.files import folders
 from closeup_server.graphs.nms import MAX_CANDIDATES
 from closeup_server.networks import labels
-from closeup_server.networks.detectors import class_count
+from closeup_server.networks.detectors import class_count, end_to_end
 from closeup_server.networks.detectors.source import Source
 from closeup_server.plan import detector_sources, execution, feeding
 from closeup_server.plan.execution import Execution
@@ -100,13 +100,15 @@ def _labels(table: str, source: Source, names: list[str] | None) -> list[str]:
 
 def _check_against_class_ids(table: str, source: Source, names: list[str]) -> None:
     counted, highest = class_count.in_graph(source.load().model), _highest_class_id(source)
-    # Some are trained on a few classes with COCO's head, and never give the other ids.
-    if counted and (len(names) > counted or highest >= len(names)):
+    # The first release served this family with spare labels, and its files must still open.
+    takes_spares = source.family.layout == end_to_end.FAMILY.layout
+    # Fewer may be right too: some are trained on a few classes with COCO's head.
+    if counted and (highest >= len(names) or (len(names) > counted and not takes_spares)):
         labels.check_count(names, counted, source.weights, f"{table}.labels")
     gives = f"but {table}.labels gives {len(names)} labels"
     if highest >= len(names):
         raise ConfigError(f"{source.weights} has {highest + 1} classes or more, {gives}.")
-    if counted and len(names) < counted:
+    if counted and len(names) != counted:
         log.warning(
             "%s has %d classes, %s, so they may be shifted.", source.weights, counted, gives
         )

@@ -108,6 +108,15 @@ def test_labels_that_would_shift_the_class_ids_are_noticed(models, tmp_path, cap
     assert "has 80 classes, but detector.labels gives 79 labels" in caplog.text
 
 
+def test_spare_labels_that_the_first_release_took_only_warn(models, tmp_path, caplog):
+    model = onnx.load(models("yolo26n_int8.onnx"))
+    del model.metadata_props[:]
+    onnx.save(model, path := tmp_path / "bare.onnx")
+    plan = plan_for(path, tmp_path, f"labels = {[*coco.LABELS, 'none']}")
+    assert best(plan, pixels_of(ASTRONAUT), "person").score > 0.5
+    assert "has 80 classes, but detector.labels gives 81 labels" in caplog.text
+
+
 def test_a_size_that_the_network_can_t_take_is_named(models, tmp_path):
     model = onnx.load(models("yunet_640.onnx"))
     for side in model.graph.input[0].type.tensor_type.shape.dim[2:]:
