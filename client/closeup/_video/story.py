@@ -1,5 +1,6 @@
 """What is known of one track: its label, best views, answers and crossings."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +14,11 @@ from closeup._video.tracker import Trail
 from closeup._video.views import VOTERS, BestShots, Shot, quality_of
 from closeup._video.votes import vote
 
-# A track's best view is classified at this age, and a better one each time the age has doubled.
+# A track's best view is classified at this age, and one more after each wait.
 _FIRST_ANSWER_SECONDS = 0.5
-_LONGEST_WAIT_SECONDS = 30
+_WAIT_SECONDS = 5
+# A view this many times as good doesn't wait, or a near car would keep its answer from afar.
+_FAR_BETTER = 2
 
 
 class Story:
@@ -47,9 +50,11 @@ class Story:
                 shot.is_classified = False
 
     def to_classify(self, time: float, has_ended: bool) -> list[Shot]:
-        if not self._stages or not (has_ended or time >= self._due):
+        heard = max((shot.quality for shot, _ in self._classified), default=math.inf)
+        is_outdone = self._best.shots[0].quality > _FAR_BETTER * heard
+        if not self._stages or not (has_ended or is_outdone or time >= self._due):
             return []
-        self._due = time + min(time - self._start, _LONGEST_WAIT_SECONDS)
+        self._due = time + _WAIT_SECONDS
         return [x for x in self._best.shots if not x.is_classified][: None if has_ended else 1]
 
     def hear(self, shot: Shot, answer: DetectedObject) -> None:

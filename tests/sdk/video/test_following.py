@@ -3,6 +3,7 @@
 import gc
 import tracemalloc
 from concurrent.futures import Future
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -51,6 +52,17 @@ def test_the_label_is_a_vote_and_its_classifiers_answer():
     ]
     (track,) = run.finish()
     assert (track.label, *track.classifications) == ("truck", "truck")
+
+
+def test_a_car_that_comes_near_is_classified_again_at_once():
+    asked, times = [], []
+    run = following(asked)
+    # It waits far away for three seconds, and then grows by a tenth in each frame.
+    for n, side in enumerate([20] * 30 + [20 * 1.1**n for n in range(1, 11)]):
+        before = len(asked)
+        run.step(Frame(n / 10, PIXELS), [replace(at(0, 0), box=(50, 50, 50 + side, 50 + side))])
+        times += [n / 10] * (len(asked) - before)
+    assert times == [0.5, 3.7]
 
 
 def test_an_hour_takes_no_more_memory_than_ten_minutes():
