@@ -2,12 +2,15 @@
 
 import itertools
 import socket
+import struct
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from http.client import parse_headers
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from socketserver import StreamRequestHandler
 
 import av
 import numpy as np
@@ -15,6 +18,10 @@ import numpy as np
 BGR = {"red": (0, 0, 255), "green": (0, 255, 0), "blue": (255, 0, 0)}
 CAMERA_FPS = 20
 _MILLISECOND = Fraction(1, 1000)
+# "user:s3cret"
+_PASSWORD = "Basic dXNlcjpzM2NyZXQ="
+_SDP = "v=0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\n"
+_SDP += "m=audio 0 RTP/AVP 8\r\n"
 
 
 def scene(**patches):
@@ -56,7 +63,7 @@ def free_port():
 
 @contextmanager
 def camera(port, form="mpegts"):
-    """A process that streams a red patch over HTTP in real time. It ends by SIGKILL."""
+    """A process that streams a red patch in real time, over HTTP or RTSP. It ends by SIGKILL."""
     command = [sys.executable, "-P", __file__, str(port), form]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
@@ -66,10 +73,16 @@ def camera(port, form="mpegts"):
             process.kill()
 
 
+def _in_real_time():
+    start = time.monotonic()
+    for number in itertools.count():
+        time.sleep(max(start + number / CAMERA_FPS - time.monotonic(), 0))
+        yield number, av.VideoFrame.from_ndarray(scene(red=(40, 40, 120, 120)), "bgr24")
+
+
 class _Camera(BaseHTTPRequestHandler):
     def do_GET(self):
-        # "user:s3cret"
-        is_known = self.headers["Authorization"] == "Basic dXNlcjpzM2NyZXQ="
+        is_known = self.headers["Authorization"] == _PASSWORD
         self.send_response(200 if is_known else 401)
         self.send_header("WWW-Authenticate", 'Basic realm="camera"')
         self.end_headers()
@@ -83,17 +96,61 @@ class _Camera(BaseHTTPRequestHandler):
             stream = container.add_stream("mjpeg", CAMERA_FPS, pix_fmt="yuvj420p")
         else:
             stream = container.add_stream("libx264", CAMERA_FPS, {"tune": "zerolatency"})
-        stream.width, stream.height, start = 320, 240, time.monotonic()
-        for number in itertools.count():
-            time.sleep(max(start + number / CAMERA_FPS - time.monotonic(), 0))
-            frame = av.VideoFrame.from_ndarray(scene(red=(40, 40, 120, 120)), "bgr24")
+        stream.width, stream.height = 320, 240
+        for _, frame in _in_real_time():
             container.mux(stream.encode(frame))
 
     def log_message(self, *_):
         pass
 
 
+class _RtspCamera(StreamRequestHandler):
+    """H.264 and A-law over the same TCP connection. It is joined between two key frames.
+
+    At /faulty its clock leaps an hour, and then the picture stops while the sound goes on.
+    """
+
+    def handle(self):
+        while request := self.rfile.readline().decode():
+            method, url, _ = request.split()
+            headers = parse_headers(self.rfile)
+            is_known = headers["Authorization"] == _PASSWORD
+            body = _SDP * (is_known and method == "DESCRIBE")
+            reply = [
+                f"RTSP/1.0 {'200 OK' if is_known else '401 Unauthorized'}",
+                f"CSeq: {headers['CSeq']}",
+                "Session: 1" if is_known else 'WWW-Authenticate: Basic realm="camera"',
+                *[f"Transport: {headers['Transport']}"] * (method == "SETUP"),
+                f"Content-Length: {len(body)}",
+            ]
+            self.wfile.write("\r\n".join([*reply, "", body]).encode())
+            if is_known and method == "PLAY":
+                with suppress(OSError):
+                    self._stream(is_faulty="faulty" in url)
+                return
+
+    def _stream(self, is_faulty):
+        encoder = av.CodecContext.create("libx264", "w")
+        encoder.width, encoder.height, encoder.pix_fmt = 320, 240, "yuv420p"
+        encoder.framerate, encoder.options = CAMERA_FPS, {"tune": "zerolatency", "g": "5"}
+        counts = itertools.count(), itertools.count()
+
+        def send(channel, kind, ticks, payload):
+            packet = struct.pack(">BBHII", 0x80, kind, next(counts[channel]), ticks, 1) + payload
+            self.wfile.write(struct.pack(">cBH", b"$", 2 * channel, len(packet)) + packet)
+
+        for number, frame in _in_real_time():
+            send(1, 8, number * 8000 // CAMERA_FPS, bytes(8000 // CAMERA_FPS))
+            (packet,) = encoder.encode(frame)
+            if number < 2 or (is_faulty and number >= 30):
+                continue
+            ticks = 90_000 * number // CAMERA_FPS + 90_000 * 3600 * (is_faulty and number >= 15)
+            for unit in bytes(packet).split(b"\0\0\1")[1:]:
+                send(0, 96, ticks, unit.rstrip(b"\0"))
+
+
 if __name__ == "__main__":
-    with HTTPServer(("127.0.0.1", int(sys.argv[1])), _Camera) as server:
+    handler = _RtspCamera if sys.argv[2] == "rtsp" else _Camera
+    with HTTPServer(("127.0.0.1", int(sys.argv[1])), handler) as server:
         print("ready", flush=True)
         server.serve_forever()

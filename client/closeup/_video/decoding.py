@@ -1,6 +1,7 @@
 """One opened file, stream or camera, through PyAV."""
 
 import itertools
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -30,8 +31,9 @@ _CLOCK_RESET_SECONDS = 1
 
 
 class Video:
-    def __init__(self, source: str) -> None:
-        self._name = names.shown(source)
+    def __init__(self, source: str, size_wh: tuple[int, int] | None = None) -> None:
+        """Lines and tracks count in pixels, so every frame gets this size, or else the first's."""
+        self._name, self.size_wh = names.shown(source), size_wh
         self._container = _opened(source)
         self._format = self._container.format.name.split(",")[0]
         self.comes_in_segments = self._format in _IN_SEGMENTS
@@ -54,6 +56,8 @@ class Video:
         """With times that start at 0 and always rise. A fault ends it with a CloseupError."""
         usual_step = 1 / float(self._stream.guessed_rate or USUAL_FPS)
         by_arrival = self.is_live and self._format in _WITHOUT_TIMESTAMPS
+        # A camera's clock may be set forward. A real gap this long would have been an outage.
+        longest_step = _SILENT_SECONDS if self.is_live and not by_arrival else math.inf
         latest, offset = 0.0, 0.0
         try:
             for count, frame in enumerate(self._moving(self._decoded()), 1):
@@ -63,7 +67,8 @@ class Video:
                 if count == 1:
                     offset = -stamp
                     self._matrix = _display_matrix(frame)
-                elif stamp + offset < latest - _CLOCK_RESET_SECONDS:
+                    self.size_wh = self.size_wh or (frame.width, frame.height)
+                elif not -_CLOCK_RESET_SECONDS <= stamp + offset - latest <= longest_step:
                     offset = latest + usual_step - stamp
                 latest = max(stamp + offset, latest + 0.001) if count > 1 else 0.0
                 yield latest, frame
@@ -74,7 +79,13 @@ class Video:
 
     def pixels(self, frame: av.VideoFrame) -> Array:
         """BGR, turned and mirrored as a player would."""
-        pixels: Array = self._reformatter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+        width, height = self.size_wh or (None, None)
+        try:
+            converted = self._reformatter.reformat(frame, width, height, "bgr24", threads=1)
+        except (av.FFmpegError, OSError):
+            message = f"video_unreadable: FFmpeg can't convert the colours of {self._name}"
+            raise InvalidRequestError(message) from None
+        pixels: Array = converted.to_ndarray()
         if self._matrix is None:
             return pixels
         (a, b), (c, d) = self._matrix
@@ -97,11 +108,15 @@ class Video:
             # Otherwise the decoder paints over damage in silence.
             self._stream.codec_context.options = {"err_detect": "explode"}
         stated = self.duration if self._format in _STATING_A_LENGTH else None
-        has_begun, reached = False, 0.0
+        is_steady = self.is_live and not self.comes_in_segments
+        has_begun, reached, last_picture = False, 0.0, time.monotonic()
         for packet in self._container.demux():
             # The stated length is that of the longest stream, which may be the sound.
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+            # FFmpeg's own timeout is put off by sound, and by a last packet that it held back.
+            if is_steady and time.monotonic() > last_picture + _SILENT_SECONDS:
+                raise EOFError("its picture has stopped")
             if packet.stream is not self._stream:
                 continue
             try:
@@ -115,6 +130,7 @@ class Video:
                 # A stream, and so a recording of one, may begin between two key frames.
                 if has_begun and not self.is_live:
                     raise
+            last_picture = time.monotonic()
         if stated and reached < stated - _MAY_LACK_SECONDS:
             raise EOFError(f"it is cut short, and should last {stated:.1f} s")
 
@@ -150,6 +166,10 @@ def _opened(source: str) -> InputContainer:
         cause = getattr(error, "strerror", None) or "this system's FFmpeg can't open it"
         if isinstance(error, av.InvalidDataError) and source.lower().endswith(_INDEXED_LAST):
             cause += ". If it was cut short or is still being written, its index is missing."
+    if names.is_camera(source):
+        cause += ". Is a camera connected under that number?"
+    elif names.has_a_raw_password(source):
+        cause += ". In a password, write # as %23, / as %2F and ? as %3F."
     # Raised out here, because PyAV's own error holds the whole URL.
     kind: type[CloseupError] = UnavailableError if names.is_url(source) else InvalidRequestError
     raise kind(f"video_unreadable: {names.shown(source)} can't be opened: {cause}")

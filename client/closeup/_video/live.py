@@ -75,7 +75,7 @@ class Live:
             while video:
                 with closing(video), suppress(CloseupError):
                     self._pass_on(video)
-                video = None if self._is_stopped() else self._reconnected()
+                video = None if self._is_stopped() else self._reconnected(video.size_wh)
         except Exception as error:
             self._fault = error
 
@@ -101,7 +101,7 @@ class Live:
                     self._waiting.append(arrival)
                     self._changed.notify()
 
-    def _reconnected(self) -> Video | None:
+    def _reconnected(self, size_wh: tuple[int, int] | None) -> Video | None:
         log.warning("%s was lost at %.1f s. Reconnecting.", self._name, self._latest)
         time.sleep(_FRESH_SECONDS)
         with self._changed:
@@ -115,7 +115,7 @@ class Live:
             if self._is_stopped():
                 break
             try:
-                video = Video(self._source)
+                video = Video(self._source, size_wh)
             except CloseupError as error:
                 # A changed password would otherwise look like a long outage.
                 if str(error) not in causes:

@@ -5,6 +5,7 @@ import os
 import re
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+_RAW_PASSWORD = re.compile(r"[\w+]+://[^/]*:.*[/?#].*@")
 _SECRETS = (
     # Up to the last @, since people type passwords that hold @, / or # as they are.
     re.compile(r"^(?:[\w+]+:/+)?(.*)@", re.DOTALL),
@@ -21,6 +22,11 @@ def is_camera(source: str) -> bool:
     if source.isascii() and source.isdecimal():
         return not os.path.isfile(source)  # noqa: PTH113
     return source.startswith(("/dev/video", "/dev/v4l/"))
+
+
+def has_a_raw_password(source: str) -> bool:
+    """One of its characters ends a URL's host before the @."""
+    return bool(_RAW_PASSWORD.match(source))
 
 
 def shown(source: str) -> str:

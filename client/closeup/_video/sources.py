@@ -53,6 +53,8 @@ def _of_images(images: Iterable[Any], fps: float | None, rgb: bool) -> Iterator[
     thinning, latest = Thinning(fps), -math.inf
     for number, item in enumerate(images):
         time, image = item if isinstance(item, tuple) else (number / (fps or USUAL_FPS), item)
+        if np.ndim(time):
+            raise TypeError(f"frame {number}: a pair is (seconds, image), in that order")
         # cv2.VideoCapture.read() gives a pair too.
         if isinstance(time, bool) or not latest < time < math.inf:
             raise ValueError(f"frame {number}: times must be seconds that rise, and it has {time}")

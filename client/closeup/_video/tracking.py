@@ -54,7 +54,8 @@ def track(
     """The arguments are checked now. Nothing is opened before the first event is asked for."""
     if fps is not None and not 0 < fps < math.inf:
         raise ValueError(f"fps must be above 0, not {fps}")
-    if getattr(source, "ndim", 4) < 4 or isinstance(source, bytes):
+    # An open file and OpenCV's VideoCapture have `read`.
+    if getattr(source, "ndim", 4) < 4 or isinstance(source, bytes) or hasattr(source, "read"):
         raise TypeError("This takes a video's path or URL, a camera's number, or many images.")
     if "boxes" in parameters:
         raise TypeError("track() got an unexpected keyword argument 'boxes'")

@@ -2,8 +2,10 @@
 
 import functools
 import re
+import signal
 import threading
 import traceback
+from contextlib import closing
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
@@ -12,7 +14,7 @@ import pytest
 from PIL import Image
 
 from closeup import CloseupError
-from closeup._video import names, sources
+from closeup._video import decoding, names, sources
 from support import photos, videos
 
 NOISE = list(np.random.default_rng(0).integers(0, 256, (60, 48, 64, 3), np.uint8))
@@ -38,6 +40,46 @@ def test_times_rise_without_timestamps_and_across_a_join(tmp_path):
     assert times_of(videos.write(tmp_path / "a.h264", NOISE[:4])) == [0, 0.1, 0.2, 0.3]
     (tmp_path / "b.ts").write_bytes(2 * videos.write(tmp_path / "a.ts", NOISE[:32]).read_bytes())
     assert times_of(tmp_path / "b.ts") == [number / 10 for number in range(64)]
+
+
+def test_frames_keep_the_size_of_the_first(tmp_path):
+    large = videos.scene(red=(160, 120, 320, 240))
+    pieces = [videos.write(tmp_path / f"{n}.ts", [large[::n, ::n].copy()] * 20) for n in (1, 2)]
+    (tmp_path / "a.ts").write_bytes(b"".join(each.read_bytes() for each in pieces))
+    frames = list(frames_of(tmp_path / "a.ts"))
+    assert len(frames) == 40
+    assert np.abs(frames[-1].pixels - large.astype(int)).mean() < 5
+
+
+def test_a_camera_whose_clock_leaps_and_whose_picture_stops(monkeypatch):
+    port, times = videos.free_port(), []
+    url = f"rtsp://user:s3cret@127.0.0.1:{port}/faulty"
+    with videos.camera(port, "rtsp"), closing(decoding.Video(url)) as video:
+        monkeypatch.setattr(decoding, "_SILENT_SECONDS", 2)
+        with pytest.raises(CloseupError, match="its picture has stopped"):
+            times.extend(time for time, _ in video.frames())
+    assert len(times) > 20
+    assert times == pytest.approx([n / videos.CAMERA_FPS for n in range(len(times))], abs=0.05)
+
+
+def test_a_camera_that_hangs_is_given_up_after_one_timeout(monkeypatch):
+    port = videos.free_port()
+    url = f"rtsp://user:s3cret@127.0.0.1:{port}/live"
+    monkeypatch.setattr(decoding, "_SILENT_SECONDS", 3)
+    with videos.camera(port, "rtsp") as camera, closing(decoding.Video(url)) as video:
+        camera.send_signal(signal.SIGSTOP)
+        with pytest.raises(CloseupError, match="its picture has stopped"):
+            list(video.frames())
+
+
+def test_colours_that_can_t_be_converted_are_that_file_s_fault(tmp_path):
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        options = {"x264-params": "colormatrix=YCgCo"}
+        stream = container.add_stream("libx264", 10, options, width=64, height=48)
+        for pixels in [*map(av.VideoFrame.from_ndarray, NOISE[:2]), None]:
+            container.mux(stream.encode(pixels))
+    with pytest.raises(CloseupError, match=r"video_unreadable: .* colours of .*a.mkv"):
+        next(frames_of(tmp_path / "a.mkv"))
 
 
 @pytest.mark.parametrize("hflip", [False, True])
@@ -147,6 +189,13 @@ def test_no_error_holds_the_password(closed_port, scheme):
     assert "s3cret" not in "".join(traceback.format_exception(caught.value))
 
 
+def test_a_password_that_needs_escaping_gets_a_hint(closed_port):
+    # FFmpeg takes what comes before the # for the host.
+    with pytest.raises(CloseupError, match="write # as %23"):
+        frames_of(f"rtsp://127.0.0.1:{closed_port}#s3cret@127.0.0.1/1")
+    assert not names.has_a_raw_password("rtsp://admin:s3%23c@ret@cam:554/1?a=b")
+
+
 def test_images_become_bgr_copies():
     bgr, rgb = NOISE[0], NOISE[0][..., ::-1]
     frames = [*frames_of([bgr, Image.fromarray(rgb)]), *frames_of([rgb], rgb=True)]
@@ -158,6 +207,8 @@ def test_images_become_bgr_copies():
 def test_the_times_of_images():
     assert times_of(NOISE[:3], fps=5) == [0, 0.2, 0.4]
     assert times_of(zip([7, 7.05, 8], NOISE, strict=False), fps=5) == [7, 8]
+    with pytest.raises(TypeError, match="in that order"):
+        times_of([(NOISE[0], 1)])
     for times in ([1, 1], [True, True], [float("nan")]):
         with pytest.raises(ValueError, match="times must be seconds that rise"):
             times_of(zip(times, NOISE, strict=False))

@@ -1,6 +1,7 @@
 """`client.track` against the paint cascade."""
 
 import asyncio
+import io
 import itertools
 import logging
 import threading
@@ -74,8 +75,9 @@ def test_parameters_choose_what_is_tracked_and_classified(paint):
 
 
 def test_bad_arguments_are_refused_before_any_work(paint):
-    with pytest.raises(TypeError, match="many images"):
-        paint.client.track(scene())
+    for source in (scene(), io.BytesIO()):
+        with pytest.raises(TypeError, match="many images"):
+            paint.client.track(source)
     with pytest.raises(ValueError, match="fps must be"):
         paint.client.track([], fps=0)
     with pytest.raises(InvalidRequestError, match="parameter_invalid: classifiers"):
@@ -115,11 +117,12 @@ def test_the_async_client_gives_the_same(paint):
     assert asyncio.run(collect()) == list(paint.client.track(frames))
 
 
-@pytest.mark.parametrize("form", ["mpegts", "mpjpeg"])
+@pytest.mark.parametrize("form", ["mpegts", "mpjpeg", "rtsp"])
 def test_a_stream_is_killed_and_comes_back(paint, form, caplog):
     caplog.set_level(logging.INFO)
     port, stop = videos.free_port(), threading.Event()
-    url = f"http://user:s3cret@127.0.0.1:{port}/live"
+    scheme = "rtsp" if form == "rtsp" else "http"
+    url = f"{scheme}://user:s3cret@127.0.0.1:{port}/live"
     with closing(paint.client.track(url, stop=stop)) as events:
 
         def answered():
@@ -136,7 +139,7 @@ def test_a_stream_is_killed_and_comes_back(paint, form, caplog):
             stop.set()
             _, (second,) = split(events)
     assert 0.5 <= first.end < second.start - 0.25
-    assert first.source == f"http://***@127.0.0.1:{port}/live"
+    assert first.source == f"{scheme}://***@127.0.0.1:{port}/live"
     assert f"{first.source} was lost" in caplog.text
     assert f"{first.source} is back" in caplog.text
     assert "s3cret" not in caplog.text + repr(first)
@@ -158,7 +161,8 @@ def test_a_slow_reader_of_a_stream_loses_frames_and_is_told_how_many(paint):
     assert frames[-1].time * videos.CAMERA_FPS == pytest.approx(7 + frames[-1].dropped)
 
 
-def test_a_wrong_password_fails_at_once(paint):
+@pytest.mark.parametrize(("scheme", "form"), [("http", "mpegts"), ("rtsp", "rtsp")])
+def test_a_wrong_password_fails_at_once(paint, scheme, form):
     port = videos.free_port()
-    with videos.camera(port), pytest.raises(CloseupError, match="401 Unauthorized"):
-        next(paint.client.track(f"http://user:wrong@127.0.0.1:{port}/live"))
+    with videos.camera(port, form), pytest.raises(CloseupError, match="401 Unauthorized"):
+        next(paint.client.track(f"{scheme}://user:wrong@127.0.0.1:{port}/live"))
