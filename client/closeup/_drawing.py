@@ -1,7 +1,7 @@
 """Draws a result on its photo, and cuts its objects out."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
@@ -9,6 +9,7 @@ from PIL import Image
 from closeup._address import FilePath
 from closeup._errors import CloseupError
 from closeup._images import picture_of, rgb_pixels
+from closeup._label_places import Rectangle
 from closeup._marks import Colour, Mark, colour_of, paint
 from closeup._marks import load_font as load_font
 from closeup._objects import DetectedObject
@@ -33,7 +34,7 @@ def annotate(
     rgb: bool,
 ) -> Array | Image.Image:
     picture = picture_of(image, rgb).copy()
-    _draw(picture, objects, size_wh, font_file)
+    draw_on(picture, objects, size_wh, font_file)
     if not isinstance(image, np.ndarray):
         return picture
     # Swapping the channels of RGB makes BGR.
@@ -52,7 +53,7 @@ def preview(
     scale = min(max(max(picture.size), least), most) / max(picture.size)
     width, height = (max(round(side * scale), 1) for side in picture.size)
     picture = picture.resize((width, height))
-    _draw(picture, objects, size_wh, None)
+    draw_on(picture, objects, size_wh, None)
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=90)
     return file.getvalue()
@@ -70,11 +71,12 @@ def cut(
     return [pixels.crop(each) for each in corners]
 
 
-def _draw(
+def draw_on(
     picture: Image.Image,
     objects: list[DetectedObject],
     size_wh: tuple[int, int],
     font_file: FilePath | None,
+    keep_clear: Sequence[Rectangle] = (),
 ) -> None:
     across, down = picture.width / size_wh[0], picture.height / size_wh[1]
 
@@ -96,7 +98,7 @@ def _draw(
         for part in found
     ]
     wholes = [mark(each, each.label, colour_of(each.class_id)) for each in objects]
-    paint(picture, parts + wholes, font_file)
+    paint(picture, parts + wholes, font_file, keep_clear)
 
 
 def _captions(found: DetectedObject, title: str) -> Iterator[list[str]]:

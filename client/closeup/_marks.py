@@ -58,7 +58,12 @@ def _font(file: str | None, size: int) -> Font:
         raise CloseupError(f"{file} is not a TrueType or OpenType font that opens.") from error
 
 
-def paint(picture: Image.Image, marks: Sequence[Mark], font_file: FilePath | None = None) -> None:
+def paint(
+    picture: Image.Image,
+    marks: Sequence[Mark],
+    font_file: FilePath | None = None,
+    keep_clear: Sequence[Rectangle] = (),
+) -> None:
     """Earlier marks choose their labels' places first. In a crowd, the last may get no label."""
     # Text grows with the picture, but must still fit a panorama's height.
     largest = max(_SMALLEST_TEXT, round(min(max(picture.size) / 48, min(picture.size) / 8)))
@@ -78,7 +83,7 @@ def paint(picture: Image.Image, marks: Sequence[Mark], font_file: FilePath | Non
             dots.append((x - radius, y - radius, x + radius, y + radius))
             draw.ellipse(dots[-1], mark.colour, "black" if radius >= 3 else None)
 
-    room = Room(picture.size, outlines, dots, largest)
+    room = Room(picture.size, outlines, [*dots, *keep_clear], largest)
     labels = []
     for mark, size, outline in zip(marks, sizes, outlines, strict=True):
         is_brief = (

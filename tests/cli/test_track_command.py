@@ -16,7 +16,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from closeup import TrackedFrame, TrackedObject
+from closeup._video.lines import Line
 from closeup_cli.main import run
+from closeup_cli.track.movie import Movie
 from support import cascades, videos
 from support.checks import until
 
@@ -90,7 +93,8 @@ def test_the_report(track):
     assert "&lt;b&gt;#.mp4  20 frames in 1.9 s" in page
     assert re.search(r'href="../%3Cb%3E%23.mp4#t=(\d\.\d)".*?#1 at \1 s, line 0 in', page)
     assert "does not exist" in page
-    green, red, *_ = (
+    assert re.findall(r"<h3><span>(.*?)</span><small>1<", page)[:2] == ["line 0 in", "line 0 out"]
+    red, green, *_ = (
         np.asarray(Image.open(io.BytesIO(base64.b64decode(each)))).mean(axis=(0, 1))
         for each in re.findall(r'base64,(.*?)"', page)
     )
@@ -109,7 +113,28 @@ def test_the_drawn_video_keeps_its_times_and_colours(track):
     # Above the line, nothing is drawn until a track is confirmed.
     assert np.abs(plain[:170]).mean(axis=(0, 1)).max() < 8
     assert (np.abs(boxed[:170]) > 60).mean() > 0.02 + (np.abs(plain[:170]) > 60).mean()
-    assert drawn[0][1][200, 20, 1:].min() > 200
+    assert drawn[0][1][200, 300, 1:].min() > 200
+
+
+def test_the_drawn_counts_stay_in_the_frame_and_clear_of_labels(tmp_path):
+    def last_frame(line, objects):
+        movie = Movie(tmp_path / "a.mp4", [Line(*line)], None)
+        shown = {"source": "", "time": 0, "dropped": 0, "duration": None}
+        movie.add(TrackedFrame(image=videos.scene(), objects=objects, **shown))
+        movie.close()
+        ((_, frame),) = played(tmp_path / "a.mp4")
+        return frame.astype(int)
+
+    def black(frame):
+        return (frame.max(axis=2) < 40).sum()
+
+    middle = last_frame((0, 120, 320, 120), [])
+    assert black(last_frame((0, 2, 320, 2), [])) == pytest.approx(black(middle), rel=0.1)
+    # Its label would go above it, where the counts are.
+    answers = {"label": "car", "class_id": 0, "score": 0.9, "classifications": {}}
+    car = TrackedObject(track=1, box=(10, 150, 40, 180), **answers)
+    labelled = last_frame((0, 120, 320, 120), [car])
+    assert np.abs(labelled - middle)[:144].max(axis=2).mean() < 1
 
 
 def test_the_frames_of_several_sources_share_batches(patient, tmp_path, monkeypatch, capsys):

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from closeup._text import printable
 from closeup_cli.report.gallery import Group, Shelf, Tile
-from closeup_cli.report.report import EMPTY_PHOTOS, OBJECTS, Report
+from closeup_cli.report.report import CROSSINGS, EMPTY_PHOTOS, OBJECTS, Report
 
 Groups = list[tuple[Shelf, Group]]
 
@@ -47,11 +47,11 @@ def _add(parent: Element, tag: str, text: str = "", kind: str = "", **attributes
 
 
 def _sections(report: Report) -> dict[str, Groups]:
-    """Objects first and empty photos last. In each, the largest class first and remarks last."""
+    """Empty photos come last. In each section, the largest class first and remarks last."""
 
     def rank(entry: tuple[Shelf, Group]) -> tuple[object, ...]:
         shelf, group = entry
-        place = {OBJECTS: 0, EMPTY_PHOTOS: 3}.get(
+        place = {CROSSINGS: -1, OBJECTS: 0, EMPTY_PHOTOS: 3}.get(
             shelf.section, 2 - shelf.section.startswith("Part")
         )
         return place, shelf.section, shelf.is_remark, -group.count, shelf.label

@@ -20,6 +20,7 @@ Box = tuple[float, float, float, float]
 # It is called at most once, and only if a crop is wanted.
 LazyPicture = Callable[[], Image.Image]
 
+CROSSINGS = "Crossings"
 OBJECTS = "Objects"
 EMPTY_PHOTOS = "Photos without objects"
 
@@ -50,6 +51,7 @@ class Report:
         objects: Sequence[DetectedObject],
         picture: LazyPicture,
         origin: tuple[int, int] = (0, 0),
+        also_on: Sequence[Shelf] = (),
     ) -> None:
         """`origin` is where the picture's corner lies in the pixels that the boxes count in."""
         crops = _Crops(picture, origin)
@@ -62,6 +64,8 @@ class Report:
         for found in objects:
             for entry in _entries(found, OBJECTS):
                 shelve(*entry)
+            for shelf in also_on:
+                shelve(shelf, found.score, _answers(found) or found.label, found.box)
 
     def fail(self, name: str, cause: str) -> None:
         self.failure_count += 1
@@ -72,9 +76,8 @@ class Report:
 def _entries(found: DetectedObject, section: str) -> Iterator[tuple[Shelf, float, str, Box]]:
     """Each shelf that an object or one of its parts goes on, with the score and caption there."""
     box = found.box
-    answers = ", ".join(each[0].label for each in found.classifications.values() if each)
     if found.label:
-        yield Shelf(section, found.label), found.score, answers, box
+        yield Shelf(section, found.label), found.score, _answers(found), box
     elif not found.classifications:
         yield Shelf(section, "the whole photo", is_remark=True), 0, "", box
 
@@ -94,6 +97,10 @@ def _entries(found: DetectedObject, section: str) -> Iterator[tuple[Shelf, float
             yield from _entries(part, f"Part {name}")
     for title, remark in remarks.items():
         yield Shelf(title, remark, is_remark=True), 0, found.label, box
+
+
+def _answers(found: DetectedObject) -> str:
+    return ", ".join(each[0].label for each in found.classifications.values() if each)
 
 
 class _Crops:

@@ -13,8 +13,9 @@ from av.video.reformatter import Colorspace, VideoReformatter
 from PIL import Image, ImageDraw
 
 from closeup import DetectedObject, Track, TrackedFrame, TrackedObject
-from closeup._drawing import annotate, load_font
+from closeup._drawing import draw_on, load_font
 from closeup._images import picture_of
+from closeup._label_places import Rectangle
 from closeup._video.lines import Line
 from closeup_cli.predict import destinations
 
@@ -52,12 +53,7 @@ class Movie:
             self._stream.width, self._stream.height = width + width % 2, height + height % 2
         objects: list[DetectedObject] = list(map(_captioned, event.objects))
         picture = picture_of(event.image)
-        size = max(14, max(width, height) // 36)
-        # First, so that they strike through no label.
-        for line in self._lines:
-            ImageDraw.Draw(picture).line(astuple(line), "yellow", max(2, size // 8))
-        picture = picture_of(annotate(picture, objects, (width, height), self._font, False))
-        self._draw_counts(picture, size)
+        self._draw(picture, objects)
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24"),
             self._stream.width,
@@ -87,17 +83,34 @@ class Movie:
         self._counts += now - self._counted.get(tracked.track, Counter())
         self._counted[tracked.track] = now
 
-    def _draw_counts(self, picture: Image.Image, size: int) -> None:
-        """Each count stands on the side that it leads to."""
-        draw, font = ImageDraw.Draw(picture), load_font(self._font, size)
+    def _draw(self, picture: Image.Image, objects: list[DetectedObject]) -> None:
+        draw, size = ImageDraw.Draw(picture), max(14, max(picture.size) // 36)
+        # First, so that they strike through no label.
+        for line in self._lines:
+            draw.line(astuple(line), "yellow", max(2, size // 8))
+        counts = list(self._placed_counts(picture.size, size))
+        draw_on(picture, objects, picture.size, self._font, [place for _, place in counts])
+        for text, (x1, y1, x2, y2) in counts:
+            draw.rectangle((x1, y1, x2, y2), "black")
+            middle = (x1 + x2) / 2, (y1 + y2) / 2
+            draw.text(middle, text, "yellow", load_font(self._font, size), "mm")
+
+    def _placed_counts(
+        self, size_wh: tuple[int, int], size: int
+    ) -> Iterator[tuple[str, Rectangle]]:
+        """At a line's first point, out of the traffic. Each is on the side that it leads to."""
+        font = load_font(self._font, size)
         for index, line in enumerate(self._lines):
-            ends = np.array([[line.x1, line.y1], [line.x2, line.y2]])
-            middle = ends.clip(0, picture.size).mean(axis=0)
             right = np.array([line.y1 - line.y2, line.x2 - line.x1]) / line.length
-            for way, side in (("in", 1), ("out", -1)):
-                x, y = middle + side * right * (2.5 * size, size)
-                text = f"{way} {self._counts[index, way]}"
-                draw.text((x, y), text, "yellow", font, "mm", stroke_width=2, stroke_fill="black")
+            name = f"line {index} " * (len(self._lines) > 1)
+            texts = [f"{name}{way} {self._counts[index, way]}" for way in ("in", "out")]
+            half = np.array([max(map(font.getlength, texts)) + size / 2, 1.5 * size]) / 2
+            step = right * (half + size / 4)
+            reach = half + abs(step)
+            start = np.clip((line.x1, line.y1), reach, size_wh - reach)
+            for text, centre in zip(texts, (start + step, start - step), strict=True):
+                (x1, y1), (x2, y2) = centre - half, centre + half
+                yield text, (x1, y1, x2, y2)
 
 
 def _captioned(found: TrackedObject) -> DetectedObject:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from closeup import Track
 from closeup._images import picture_of
-from closeup_cli.report.gallery import Source
-from closeup_cli.report.report import Report
+from closeup_cli.report.gallery import Shelf, Source
+from closeup_cli.report.report import CROSSINGS, Report
 from closeup_cli.track.counts import Counts
 from closeup_cli.track.feeds import Feed
 
@@ -26,7 +26,9 @@ class Reporter:
         # A browser opens the video at that time.
         source = Source(feed.name, link and f"{link}#t={best.time}", detail)
         left, top = (max(math.floor(each), 0) for each in best.box[:2])
-        report.add(source, [track.to_object()], lambda: picture_of(best.image), (left, top))
+        crossed = [Shelf(CROSSINGS, way) for way in ways]
+        found = [track.to_object()]
+        report.add(source, found, lambda: picture_of(best.image), (left, top), crossed)
 
     def sum_up(self, counts: Iterable[Counts], failures: Mapping[str, str]) -> None:
         self._report.notes += [each.summary() for each in counts]
