@@ -274,3 +274,11 @@ def test_a_phone_in_the_dark(browser, web):
         expect(page.locator(".card.active h3")).to_have_text("blue")
         expect(page.locator(".card.active")).to_be_in_viewport()
         expect(page.locator("#canvas")).to_be_in_viewport(ratio=1)
+
+
+def test_a_phone_on_its_side_shows_the_cards_beside_the_photo(browser, web):
+    with browsers.tab(browser, web, viewport={"width": 740, "height": 360}) as page:
+        choose(page, PHOTO, PHOTO)
+        expect(page.locator("#save-picture")).to_be_enabled()
+        expect(page.locator(".card h3").first).to_be_in_viewport(timeout=2000)
+        assert page.locator("#canvas").bounding_box()["height"] > 180
