@@ -114,7 +114,8 @@ def _positions(key: str, value: object, names: list[str]) -> list[int]:
     picked: set[int] = set()
     for name in _json_names(key, text) if is_array else [text]:
         if folded(name) not in positions:
-            hint = 'write several as ["a", "b"]' if "," in name else suggestion(name, names)
+            several = 'write several as ["a", "b"], or on a command line repeat the flag'
+            hint = several if "," in name else suggestion(name, names)
             raise invalid(key, f"has the unknown name {quoted(name)}; {hint}")
         picked.update(positions[folded(name)])
     return sorted(picked)
