@@ -16,6 +16,7 @@ FREE_PORTS = {
     "serve": ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"],
     "web": ["--port", "0"],
 }
+SLOW = [pytest.mark.slow, pytest.mark.timeout(1800)]
 BIRDS = {"goldfinch": "011", "jay": "017", "robin": "015"}
 
 
@@ -23,7 +24,7 @@ def commands():
     for page in manual.GUIDES:
         for script in manual.blocks(page, "sh"):
             for words in manual.command_lines(script):
-                marks = [pytest.mark.slow] * (words[0] == "tune" or "--names" in words)
+                marks = SLOW * (words[0] == "tune" or "--names" in words)
                 # tests/sdk/video has streams of its own.
                 if not any(word == "0" or "rtsp://" in word for word in words):
                     yield pytest.param(
