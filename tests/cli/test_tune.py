@@ -88,6 +88,10 @@ def test_more_photos_than_it_would_read_are_not_asked_for():
         command._check_objects("detector", judge, dict.fromkeys(range(60)), 180)
 
 
+def test_fp32_is_not_timed_against_itself():
+    assert "No setting" in command._compare_cascades(None, {"detector": PLAIN})
+
+
 def test_boxes_cannot_judge_a_cascade_without_a_detector(tmp_path, caplog):
     arguments = project(tmp_path)
     classifier = CONFIG[CONFIG.index("[classifiers") :]

@@ -85,6 +85,8 @@ def _check_objects(table: str, judge: Judge, held_out: dict[Path, Result], photo
 
 
 def _compare_cascades(search: Search, chosen: dict[str, Setting]) -> str:
+    if set(chosen.values()) == {PLAIN}:
+        return "No setting that keeps the answers is faster than FP32 here."
     log.info("Serving the tuned cascade")
     with trials.serving(search.file.plan(chosen)) as tuned:
         before, after = trials.throughputs((search.plain, tuned), search.photos)
