@@ -1,8 +1,8 @@
 """Makes an INT8 classifier from the crops that the cascade finds in the user's photos."""
 
 import logging
-from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from closeup_runtime.tensors import Array
 from closeup_server.build import samples, served_graphs
 from closeup_server.build.served_crops import ServedCrops
 from closeup_server.engines.onnx_runtime import OnnxRuntimeSession
+from closeup_server.files import photo_files
 from closeup_server.graphs import int8
 from closeup_server.graphs.graph import Graph, Network
 from closeup_server.machine.cores import usable_cores
@@ -32,8 +33,11 @@ def to_int8(plan: Plan, name: str, classifier: Network) -> Network:
     assert own.execution.calibration is not None
     classifier, served = samples.quantisable(table, classifier), ServedCrops(plan, name)
 
-    def crops_of(file: bytes) -> Iterator[Array]:
-        return (each.tensor for each in islice(served.found(file), _MOST_CROPS_OF_A_PHOTO))
+    def crops_of(path: Path) -> list[Array]:
+        file = path.read_bytes()
+        if photo_files.is_crop(path):
+            return [served.whole(file)]
+        return [each.tensor for each in islice(served.found(file), _MOST_CROPS_OF_A_PHOTO)]
 
     crops = samples.collect(table, own.execution.calibration, crops_of, _ENOUGH_CROPS)
     with samples.quantising(table):

@@ -1,6 +1,7 @@
 """Makes an INT8 detector from what the cascade shows it in the user's photos."""
 
 import logging
+from pathlib import Path
 
 import numpy as np
 
@@ -29,8 +30,9 @@ def to_int8(plan: Plan, stage: str) -> Network:
     network = samples.quantisable(own.table, own.source.load())
     cascade = local_cascade.LocalCascade(plan, stage or None)
 
-    def inputs_of(file: bytes) -> list[Array]:
-        return spread(cascade.search(cascade.read(file)).inputs, _MOST_INPUTS_OF_A_PHOTO)
+    def inputs_of(path: Path) -> list[Array]:
+        upload = cascade.read(path.read_bytes())
+        return spread(cascade.search(upload).inputs, _MOST_INPUTS_OF_A_PHOTO)
 
     inputs = samples.collect(own.table, own.execution.calibration, inputs_of, _ENOUGH_INPUTS)
     with samples.quantising(own.table):

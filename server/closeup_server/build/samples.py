@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from closeup_runtime.contract.errors import RequestError
@@ -32,7 +33,7 @@ def quantisable(table: str, network: Network) -> Network:
 
 
 def collect(
-    table: str, photos: Photos, inputs_of: Callable[[bytes], Iterable[Array]], enough: int
+    table: str, photos: Photos, inputs_of: Callable[[Path], Iterable[Array]], enough: int
 ) -> Samples:
     log.info("Calibrating %s on the photos in %s", table, photos.folder)
     samples = split(_by_photo(photos, inputs_of), enough)
@@ -71,11 +72,11 @@ def _by_place(by_photo: list[list[Array]]) -> Samples:
 
 
 def _by_photo(
-    photos: Photos, inputs_of: Callable[[bytes], Iterable[Array]]
+    photos: Photos, inputs_of: Callable[[Path], Iterable[Array]]
 ) -> Iterator[list[Array]]:
     for path in photos.paths:
         try:
-            yield list(inputs_of(path.read_bytes()))
+            yield list(inputs_of(path))
         except RequestError as error:
             log.warning("Calibration leaves out %s: %s", path, error)
             yield []

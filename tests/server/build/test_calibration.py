@@ -78,6 +78,15 @@ def test_photos_with_nothing_in_them(config_file):
         cascades.build(config_file)
 
 
+def test_saved_crops_count_whole_though_the_detector_finds_nothing_in_them(config_file, caplog):
+    caplog.set_level(logging.INFO)
+    for number, path in enumerate(list((config_file.parent / "my photos").iterdir())):
+        path.unlink()
+        Image.new("L", (9, 9), 10 * number).save(path.with_suffix(".0.crop.jpg"))
+    cascades.build(config_file)
+    assert re.search(r"calibrated on 4 crops\. Top-1 .* on 2 others", caplog.text)
+
+
 def test_a_quantised_file_is_not_quantised_again(config_file):
     body = """
         bytes, scale, zero = DynamicQuantizeLinear(images)
