@@ -35,7 +35,8 @@ def to_int8(plan: Plan, name: str, classifier: Network) -> Network:
 
     def crops_of(path: Path) -> list[Array]:
         file = path.read_bytes()
-        if photo_files.is_crop(path):
+        # A part, or the points to align by, must still be found in a saved crop.
+        if photo_files.is_crop(path) and not (own.route.part or own.route.template):
             return [served.whole(file)]
         return [each.tensor for each in islice(served.found(file), _MOST_CROPS_OF_A_PHOTO)]
 

@@ -19,7 +19,7 @@ from closeup_server.build import samples
 from closeup_server.errors import BuildError, ConfigError
 from closeup_server.graphs import int8
 from closeup_server.machine import cpu
-from support import cascades, networks, photos
+from support import cascades, deeper, networks, photos
 
 INT8 = 'precision = "INT8"\ncalibration = "my photos"\n'
 BF16 = 'precision = "bf16"\naccelerator = "OpenVINO"\n'
@@ -85,6 +85,24 @@ def test_saved_crops_count_whole_though_the_detector_finds_nothing_in_them(confi
         Image.new("L", (9, 9), 10 * number).save(path.with_suffix(".0.crop.jpg"))
     cascades.build(config_file)
     assert re.search(r"calibrated on 4 crops\. Top-1 .* on 2 others", caplog.text)
+
+
+def test_a_saved_crop_is_searched_for_the_part_that_a_classifier_is_on(tmp_path):
+    """No plate reaches this score, and a whole car must not stand in for one."""
+    config_file = deeper.write_config(tmp_path)
+    networks.convolution_classifier(tmp_path / "red.onnx")
+    (tmp_path / "my photos").mkdir()
+    for number in range(6):
+        Image.new("L", (64, 64), number).save(tmp_path / f"my photos/{number}.0.crop.jpg")
+    config_file.write_text(
+        'detector.model = "none"\n'
+        '[parts.plate]\nmodel = "plate.onnx"\nfamily = "yolov5_face"\npoints = 4\n'
+        'labels = ["plate"]\nmin_score = 1\n'
+        '[classifiers.red]\nmodel = "red.onnx"\npart = "plate"\noutput = "features"\n'
+        f"mean = 0\nstd = 1\n{INT8}"
+    )
+    with pytest.raises(BuildError, match="to look at in fewer than two of"):
+        cascades.build(config_file)
 
 
 def test_a_quantised_file_is_not_quantised_again(config_file):
