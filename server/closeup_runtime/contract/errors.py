@@ -40,11 +40,11 @@ def quoted(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def suggestion(word: str, choices: Iterable[str], most: int = 10) -> str:
     """The end of a message about an unknown name: the nearest valid one, or the first few."""
     names = list(choices)
     spellings = {name.lower(): name for name in names}
     if nearest := difflib.get_close_matches(word[:100].lower(), spellings, n=1, cutoff=0.7):
         return f"did you mean {spellings[nearest[0]]!r}?"
-    listed = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
+    listed = ", ".join(names[:most]) + (", ..." if len(names) > most else "")
     return f"the choices are {listed}" if names else "there are none"

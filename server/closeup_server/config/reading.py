@@ -57,11 +57,9 @@ def _describe(problem: Any) -> str:
     table, depth = _TABLES.get(location[0], (Config, 1))
     key = "".join(location[depth - 1 : depth])
     if problem["type"] == "extra_forbidden":
-        hint = suggestion(location[-1], table.model_fields)
         # Cut short, the list would lack the very keys that other tools call conf and iou.
-        if hint.endswith("..."):
-            hint = f"the choices are {', '.join(sorted(table.model_fields))}"
-        message = f"unknown key; {hint}"
+        keys = table.model_fields
+        message = f"unknown key; {suggestion(location[-1], keys, most=len(keys))}"
     elif key in _SHAPES:
         location, message = location[:depth], _SHAPES[key]
     elif problem["type"] in ("model_type", "dict_type"):
