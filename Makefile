@@ -14,6 +14,9 @@ DEMO_PHOTOS := chelsea.png astronaut.png coffee.png motorcycle_left.png
 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
+# The tests start Python hundreds of times, and each would compile its imports again.
+test test-slow: export PYTHONDONTWRITEBYTECODE :=
+test test-slow: export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 
 .PHONY: setup demo-photos demo bench soak test lint format repository image up down verify-gpu \
 	verify-embedded test-install test-slow test-container-versions test-upstream constraints clean

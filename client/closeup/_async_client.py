@@ -7,19 +7,18 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, Self
 
-from closeup._address import FilePath
 from closeup._base_client import BaseClient
 from closeup._description import Cascade
 from closeup._errors import CloseupError
 from closeup._objects import Classification
 from closeup._results import Result
-from closeup._types import Array, Boxes, ImageSource, Names
-from closeup._video.entry import track_async
-from closeup._video.records import Lines, Track, TrackedFrame, VideoSource
+from closeup._tracking.entry import track_async
+from closeup._tracking.records import Lines, Track, TrackedFrame
+from closeup._types import Array, Boxes, FilePath, ImageSource, Names, VideoSource
 
 
 class AsyncClient(BaseClient):
-    """`Client`'s twin. Tasks may share it, and it can move on to another event loop.
+    """A connection for asyncio. Tasks may share it, and it can move to another event loop.
 
     >>> async with AsyncClient("grpc://localhost:8001") as client:
     ...     result = await client.predict("dog.jpg")
@@ -61,8 +60,8 @@ class AsyncClient(BaseClient):
         jpeg_quality: int | None = None,
         **parameters: Any,
     ) -> AsyncGenerator[Result | CloseupError, None]:
-        """For each image, in order, its result or its error."""
-        from closeup._many import in_order_async
+        """Yields each image's result or its error, in order."""
+        from closeup._transport.many import in_order_async
 
         core = self._core
         encoded = core.many_parameters(images, concurrency, parameters)
@@ -103,7 +102,7 @@ class AsyncClient(BaseClient):
         min_score: float | None = None,
         rgb: bool = False,
     ) -> list[list[Classification]]:
-        """For each of your own crops, of any size and unpadded, its classes, best first."""
+        """Classifies your own crops, of any size, and gives each its classes, best first."""
         make = self._core.crop_calls
         calls = await asyncio.to_thread(make, crops, rgb, classifier, top_k, min_score)
         return await self._core.classify(calls)
@@ -111,7 +110,7 @@ class AsyncClient(BaseClient):
     async def features(
         self, crops: Iterable[ImageSource], *, classifier: str | None = None, rgb: bool = False
     ) -> Array:
-        """As `classify`, for a classifier with `output = "features"`: a row for each crop."""
+        """Gives a row for each crop, from a classifier with `output = "features"`."""
         calls = await asyncio.to_thread(self._core.crop_calls, crops, rgb, classifier)
         return await self._core.features(calls)
 

@@ -1,8 +1,10 @@
 """The settings that both clients take."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from closeup._address import Address, Connection, FilePath
+from closeup._transport.address import Address, Connection
+from closeup._types import FilePath
 
 
 class BaseClient:
@@ -29,12 +31,17 @@ class BaseClient:
         cert_file, key_file: this client's own certificate, for mutual TLS.
         """
         # NumPy and the protocols load only now, which keeps `closeup --help` quick.
-        from closeup._core import Core
+        from closeup._transport.core import Core
 
         address = Address.parse(url)
         connection = Connection(address, dict(headers or {}), ca_file, cert_file, key_file)
         self._core = Core(connection, model, timeout, retries)
         self._url, self._model = url, model
+        # A job makes a client of its own from these, and guards the files of a local server.
+        self._settings: dict[str, Any] = {"url": url, "model": model, "headers": headers}
+        self._settings |= {"timeout": timeout, "retries": retries, "ca_file": ca_file}
+        self._settings |= {"cert_file": cert_file, "key_file": key_file}
+        self._local_server: object = None
         self._start()
 
     @property
@@ -45,4 +52,4 @@ class BaseClient:
         return f"{type(self).__name__}({self._url!r}, model={self._model!r})"
 
     def _start(self) -> None:
-        """For a client that needs more than the core."""
+        """Sets up what a client needs besides the core."""

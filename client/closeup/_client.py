@@ -6,15 +6,14 @@ from collections.abc import Generator, Iterable, Iterator
 from functools import partial
 from typing import Any, Self
 
-from closeup._address import FilePath
 from closeup._base_client import BaseClient
 from closeup._description import Cascade
 from closeup._errors import CloseupError
 from closeup._objects import Classification
 from closeup._results import Result
-from closeup._types import Array, Boxes, ImageSource, Names
-from closeup._video.entry import track
-from closeup._video.records import Lines, Track, TrackedFrame, VideoSource
+from closeup._tracking.entry import track
+from closeup._tracking.records import Lines, Track, TrackedFrame
+from closeup._types import Array, Boxes, FilePath, ImageSource, Names, VideoSource
 
 
 class Client(BaseClient):
@@ -25,7 +24,7 @@ class Client(BaseClient):
     """
 
     def _start(self) -> None:
-        from closeup._loop_thread import LoopThread
+        from closeup._transport.loop_thread import LoopThread
 
         self._loop = LoopThread(self._core)
         weakref.finalize(self, self._loop.stop)
@@ -75,12 +74,12 @@ class Client(BaseClient):
         jpeg_quality: int | None = None,
         **parameters: Any,
     ) -> Iterator[Result | CloseupError]:
-        """For each image, in order, its result or its error. The keywords are `predict`'s.
+        """Yields each image's result or its error, in order. The keywords are `predict`'s.
 
         It takes at most `concurrency` images ahead of the one that it has yielded, in a thread of
         its own unless `concurrency` is 1. If the server restarts, it waits.
         """
-        from closeup._many import in_order
+        from closeup._transport.many import in_order
 
         core = self._core
         encoded = core.many_parameters(images, concurrency, parameters)
@@ -129,7 +128,7 @@ class Client(BaseClient):
         min_score: float | None = None,
         rgb: bool = False,
     ) -> list[list[Classification]]:
-        """For each of your own crops, of any size and unpadded, its classes, best first.
+        """Classifies your own crops, of any size, and gives each its classes, best first.
 
         `classifier` may be left out if the cascade has only one.
         """
@@ -139,7 +138,7 @@ class Client(BaseClient):
     def features(
         self, crops: Iterable[ImageSource], *, classifier: str | None = None, rgb: bool = False
     ) -> Array:
-        """As `classify`, for a classifier with `output = "features"`: a row for each crop."""
+        """Gives a row for each crop, from a classifier with `output = "features"`."""
         return self._loop.run(self._core.features(self._core.crop_calls(crops, rgb, classifier)))
 
     def describe(self) -> Cascade:
@@ -151,7 +150,7 @@ class Client(BaseClient):
         self._loop.run(self._core.wait_until_ready(timeout))
 
     def close(self) -> None:
-        """Any thread may call it. Calls in flight end with a CloseupError."""
+        """Closes the connection, from any thread. Calls in flight end with a CloseupError."""
         self._loop.stop()
 
     def __enter__(self) -> Self:

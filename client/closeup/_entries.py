@@ -17,7 +17,7 @@ def read(kind: type[Record], entry: Mapping[str, Any], **converted: Any) -> Reco
 
 
 def write(record: Any, **converted: Any) -> dict[str, Any]:
-    """It shares nothing that can change with the record."""
+    """A dataclass as an entry, which shares nothing that can change with it."""
     names = (each.name for each in fields(record))
     entry = {x: converted[x] if x in converted else deepcopy(getattr(record, x)) for x in names}
     return {**entry, **deepcopy(getattr(record, "_unknown", {}))}

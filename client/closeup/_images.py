@@ -42,7 +42,7 @@ def rgb_pixels(image: ImageSource, rgb: bool = False) -> Array:
 
 
 def picture_of(image: ImageSource, rgb: bool = False) -> Image.Image:
-    """Upright and RGB, as the server sees it. It may be `image` itself."""
+    """An image as the server sees it, upright and RGB. It may be `image` itself."""
     if isinstance(image, np.ndarray):
         return Image.fromarray(rgb_pixels(image, rgb))
     source = image if isinstance(image, Image.Image) else _read(image)
@@ -79,7 +79,7 @@ def _read(image: object) -> bytes:
 
 
 def _checked(array: Array) -> Array:
-    """Height, width and channels."""
+    """The array as height, width and channels. Raises if it can't be an image."""
     shape = array.shape
     if array.dtype != np.uint8:
         remedy = {
@@ -115,7 +115,7 @@ def _copy_channels(source: Array, target: Array, swap: bool) -> None:
 
 
 def _bitmap(array: Array, rgb: bool) -> bytes:
-    """A BMP's rows are BGR already, so an OpenCV frame needs only copying."""
+    """An array as a BMP file, whose rows are BGR, so an OpenCV frame needs only copying."""
     height, width, _ = array.shape
     start, stride = _BITMAP_HEADER.size, (3 * width + 3) // 4 * 4
     file = np.empty(start + height * stride, np.uint8)

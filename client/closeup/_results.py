@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from closeup._address import FilePath
 from closeup._entries import read, write
 from closeup._objects import DetectedObject, detected_object, to_entry
 from closeup._table import render
-from closeup._types import Array, FileSource, ImageSource, Picture
+from closeup._types import Array, FilePath, FileSource, ImageSource, Picture
 
 if TYPE_CHECKING:
     import supervision
@@ -66,7 +65,7 @@ class Result:
 
         `image` may be left out if the result came from a path.
         """
-        from closeup._drawing import cut
+        from closeup._drawing.objects import cut
 
         corners = [
             (math.floor(x1), math.floor(y1), math.ceil(x2), math.ceil(y2))
@@ -88,7 +87,7 @@ class Result:
         `image` may be left out if the result came from a path, and may be a scaled copy.
         `font` is a TrueType or OpenType file; the built-in one has Latin letters only.
         """
-        from closeup._drawing import annotate
+        from closeup._drawing.objects import annotate
 
         return annotate(self._photo(image), self.objects, self._size_wh, font, rgb)
 
@@ -105,7 +104,7 @@ class Result:
         printer.text(str(self))
 
     def _repr_jpeg_(self) -> bytes | None:
-        from closeup._drawing import preview
+        from closeup._drawing.objects import preview
 
         source = getattr(self, "_source", None)
         return None if source is None else preview(source, self.objects, self._size_wh)

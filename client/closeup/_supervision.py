@@ -28,7 +28,7 @@ def detections(
 
 
 def _best_by_name(found: DetectedObject) -> dict[str, Classification | DetectedObject | None]:
-    """Of each classifier, of each part, and of the classifiers on that part."""
+    """The best answer of each classifier, of each part, and of that part's classifiers."""
     best: dict[str, Classification | DetectedObject | None] = {
         name: ranked[0] if ranked else None for name, ranked in found.classifications.items()
     }

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 else:
     Array = Picture = Any
 
-FileSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
+FilePath: TypeAlias = str | os.PathLike[str]
+FileSource: TypeAlias = FilePath | bytes | bytearray | memoryview | BinaryIO
 ImageSource: TypeAlias = FileSource | Picture | Array
+VideoSource: TypeAlias = FilePath | int | Iterable[Array | Picture | tuple[float, Array | Picture]]
 Names: TypeAlias = str | Iterable[str]
 Boxes: TypeAlias = Iterable[Sequence[float | str]] | Array

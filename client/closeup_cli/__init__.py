@@ -1,1 +1,1 @@
-"""The `closeup` command: a file or a folder for each verb. Not public."""
+"""The `closeup` command. It uses only the SDK's public names, and has none of its own."""

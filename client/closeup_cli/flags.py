@@ -1,10 +1,11 @@
 """The flags that several verbs take."""
 
-from argparse import ArgumentParser, Namespace, _ArgumentGroup
+from argparse import ArgumentParser, Namespace, _ActionsContainer
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from closeup_cli.values import header, indices
-from closeup_cli.verb import UsageError
+from closeup_cli.values import address, indices
 
 
 def add_config(parser: ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def add_device(parser: ArgumentParser) -> None:
 
 def check_device(args: Namespace) -> None:
     if args.gpus and args.device != "gpu":
-        raise UsageError("--gpus needs --device gpu")
+        raise ValueError("--gpus needs --device gpu")
 
 
 def add_url(parser: ArgumentParser) -> None:
@@ -50,24 +51,30 @@ def add_model(parser: ArgumentParser) -> None:
 
 def check_model(args: Namespace, names_a_server: bool) -> None:
     if names_a_server and args.config:
-        raise UsageError(
+        raise ValueError(
             "--config doesn't change the server at --url; name its cascade with --model"
         )
     if args.model and not names_a_server:
-        raise UsageError("--model names a cascade at --url; choose networks with --config")
+        raise ValueError("--model names a cascade at --url; choose networks with --config")
 
 
-def add_server(parser: ArgumentParser, connection: _ArgumentGroup) -> None:
-    """For a verb that starts a server, or uses the one at --url."""
-    flag = connection.add_argument
-    flag("--header", type=header, action="append", default=[], metavar="'NAME: VALUE'")
-    flag("--ca-file", type=Path, metavar="FILE", help="certificates to trust for TLS")
-    for add in (add_device, add_url, add_model, add_config):
-        add(parser)
+def add_host(parser: ArgumentParser, warning: str) -> None:
+    meaning = f"default %(default)s; {warning}"
+    parser.add_argument(
+        "--host", type=address, default="127.0.0.1", metavar="ADDRESS", help=meaning
+    )
 
 
-def check_server(args: Namespace) -> None:
-    check_device(args)
-    if args.url and args.device != "cpu":
-        raise UsageError("--device doesn't change the server at --url")
-    check_model(args, names_a_server=bool(args.url))
+def add_report(parser: _ActionsContainer) -> None:
+    meaning = "write one page with the counts and the crops, least sure first"
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help=meaning)
+
+
+def arguments_of(job: Callable[..., object], args: Namespace) -> dict[str, Any]:
+    """The flags that were given and that have the name of one of a job's arguments."""
+    import inspect
+
+    names = inspect.signature(job).parameters
+    return {
+        name: value for name, value in vars(args).items() if name in names and value is not None
+    }

@@ -9,32 +9,14 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 
-from closeup import CloseupError
-from closeup._video import names
-from closeup_cli import build, serve
-from closeup_cli.bench import arguments as bench
-from closeup_cli.check import arguments as check
-from closeup_cli.eval import arguments as evaluate
-from closeup_cli.init import arguments as init
-from closeup_cli.predict import arguments as predict
-from closeup_cli.track import arguments as track
-from closeup_cli.tune import arguments as tune
-from closeup_cli.verb import UsageError, parser_for
-from closeup_cli.web import arguments as web
+from closeup import CloseupError, mask_secrets
+from closeup_cli import terminal
+from closeup_cli.verb import Verb, parser_for
 
-VERBS = {
-    "predict": predict.VERB,
-    "track": track.VERB,
-    "serve": serve.VERB,
-    "web": web.VERB,
-    "build": build.VERB,
-    "check": check.VERB,
-    "eval": evaluate.VERB,
-    "tune": tune.VERB,
-    "bench": bench.VERB,
-    "init": init.VERB,
-}
+_NAMES = ("predict", "track", "serve", "web", "build", "check", "eval", "tune", "bench", "init")
+VERBS: dict[str, Verb] = {name: import_module(f"closeup_cli.verbs.{name}").VERB for name in _NAMES}
 
 _AS_FOR_SIGPIPE = 141
 _FULL_DISK = (
@@ -53,9 +35,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label or a file name may hold what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    for name in ("closeup", "closeup_cli", "closeup_server"):
-        logging.getLogger(name).addHandler(logging.StreamHandler())
-        logging.getLogger(name).setLevel(logging.INFO)
+    for logger in terminal.LOGGERS:
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
     sys.exit(run(sys.argv[1:]))
 
 
@@ -96,15 +78,15 @@ def run(argv: Sequence[str]) -> int:
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    """Exits with the status 2 for wrong usage."""
+    """Reads a command line, and exits with the status 2 for wrong usage."""
     parser = parser_for(VERBS)
     args, unknown = parser.parse_known_args(argv)
     if unknown:
         # One may be a camera's URL, with its password.
-        parser.error(f"unrecognized arguments: {' '.join(map(names.shown, unknown))}")
+        parser.error(f"unrecognized arguments: {' '.join(map(mask_secrets, unknown))}")
     try:
         for check_flags in VERBS[args.verb].checks:
             check_flags(args)
-    except UsageError as error:
+    except ValueError as error:
         parser.error(str(error))
     return args

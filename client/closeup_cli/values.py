@@ -2,7 +2,10 @@
 
 import argparse
 import ipaddress
+import math
 from contextlib import suppress
+
+from closeup import mask_secrets
 
 
 def address(text: str) -> str:
@@ -52,3 +55,27 @@ def indices(text: str) -> tuple[int, ...]:
     if not all(each.isdecimal() and len(each) < 4 for each in parts):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers such as 0,2")
     return tuple(sorted(set(map(int, parts))))
+
+
+def rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{mask_secrets(text)!r} is not a number above 0")
+
+
+def quality(text: str) -> int:
+    if count(text) > 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not from 1 to 100")
+    return count(text)
+
+
+def names(text: str) -> list[str]:
+    return [name for name in map(str.strip, text.split(",")) if name]
+
+
+def filled(text: str) -> str:
+    """Refuses an unset variable of the shell, which would stand for the working folder."""
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    return text

@@ -6,32 +6,28 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from closeup._video.masking import masked
+from closeup import mask_secrets
 
 _URL = re.compile(r"\w[\w+]*://\S*[^\s'\"),]")
 
 
-class UsageError(Exception):
-    """The flags don't go together."""
-
-
 @dataclass(frozen=True)
 class Verb:
-    """Every verb's is loaded for `--help`, so `run` imports what it needs only when it runs."""
+    """A subcommand. All are loaded for `--help`, so each imports its job only when it runs."""
 
     summary: str
     examples: Sequence[str]
     add_flags: Callable[[ArgumentParser], None]
     # Returns the exit status.
     run: Callable[[Namespace], int]
-    # Each completes the parsed flags, or raises a UsageError.
-    checks: Sequence[Callable[[Namespace], None]] = ()
+    # Each raises a ValueError if the flags don't go together.
+    checks: Sequence[Callable[[Namespace], object]] = ()
 
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # It may quote a camera's URL, with its password, that was taken for a flag's value.
-        super().error(_URL.sub(lambda found: masked(found[0]), message))
+        super().error(_URL.sub(lambda found: mask_secrets(found[0]), message))
 
 
 def parser_for(verbs: Mapping[str, Verb]) -> ArgumentParser:
@@ -59,7 +55,7 @@ def parser_for(verbs: Mapping[str, Verb]) -> ArgumentParser:
 
 
 class _Version(Action):
-    """Reading the package's metadata takes a while, so only when asked."""
+    """Prints the version. Reading the package's metadata takes a while, so only when asked."""
 
     def __call__(self, parser: ArgumentParser, *_arguments: object) -> None:
         from importlib.metadata import version

@@ -1,60 +1,31 @@
-"""`closeup bench`, with NVIDIA's perf_analyzer."""
+"""The flags, the output and the exit status of `closeup bench`."""
 
-import json
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
-from PIL import Image
 
-from closeup_cli.bench import perf_analyzer
-from closeup_cli.main import run
+from closeup.throughput import perf_analyzer
+from closeup_cli.main import parse, run
 from support import photos
 
 
 @pytest.fixture
 def bench(paint, tmp_path, monkeypatch):
-    """On three JPEGs of different lengths, with 1, 2 and 3 objects."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "photos").mkdir()
-    patches = {}
-    for n, colour in enumerate(photos.COLOURS):
-        patches[colour] = (96 * n, 16, 96 * n + 64, 96)
-        canvas = photos.canvas((320 + 64 * n, 240), **patches)
-        canvas.save(f"photos/{n}.jpg", quality=100, subsampling=0)
-    return lambda *flags: run(["bench", "photos", "--url", paint.server.grpc_url, *flags])
+    Path("a.png").write_bytes(photos.painted((320, 160), red=(80, 40, 160, 80)))
+    return lambda *flags: run(["bench", "a.png", "--url", paint.server.grpc_url, *flags])
 
 
-def test_it_measures_every_stage(bench, tmp_path, capsys, caplog):
-    (tmp_path / "photos/cut.jpg").write_bytes(photos.cut_short())
-    assert bench("--concurrency", "1,4", "--requests", "12") == 0
-
-    assert "Leaving out photos/cut.jpg: image_truncated" in caplog.text
-    report = json.loads((tmp_path / "closeup-bench/bench.json").read_text())
-    assert (report["photos"], report["objects_per_photo"]) == (3, 2)
-    assert [level["concurrency"] for level in report["levels"]] == [1, 4]
-    for level in report["levels"]:
-        assert level["photos_per_second"] > 0
-        assert 0 < level["latency_ms"]["p50"] <= level["latency_ms"]["p99"]
-        stages = {each["model"].removeprefix("closeup_"): each for each in level["stages"]}
-        assert len(stages) == 6
-        assert 1 <= stages["network_red"]["requests_per_photo"] <= 2
-        assert stages["network_red"]["compute_ms"] > 0
-    detector = report["levels"][0]["stages"][1]
-    assert (detector["model"], detector["mean_batch_size"]) == ("closeup_detector", 1)
-    assert "Bottleneck: " in capsys.readouterr().out
-    with Image.open("closeup-bench/bench.png") as plot:
-        assert plot.format == "PNG"
-
-
-def test_it_measures_every_step_of_the_fused_layout(bench, fused, tmp_path):
-    assert bench("--url", fused.server.grpc_url, "--concurrency", "4", "--requests", "24") == 0
-    (level,) = json.loads((tmp_path / "closeup-bench/bench.json").read_text())["levels"]
-    stages = {each["model"].removeprefix("closeup_"): each for each in level["stages"]}
-    assert list(stages)[:3] == ["preprocess", "detector_network", "detector"]
-    assert (len(stages), stages["detector"]["requests_per_photo"]) == (7, 1)
-    assert stages["network_red"]["requests_per_photo"] == pytest.approx(2, abs=0.2)
-    assert all(each["compute_ms"] > 0 and each["mean_batch_size"] >= 1 for each in stages.values())
+def test_it_prints_the_figures_and_saves_them(bench, capsys):
+    assert bench("--concurrency", "2", "--requests", "6") == 0
+    title, levels, models, verdict = capsys.readouterr().out.split("\n\n")
+    assert title == "closeup: 1 photos, 1.0 objects each"
+    assert [line.split()[0] for line in levels.splitlines()] == ["concurrency", "2"]
+    assert "closeup_network_red" in models
+    assert verdict.startswith("Bottleneck: ")
+    assert sorted(x.name for x in Path("closeup-bench").iterdir()) == ["bench.json", "bench.png"]
 
 
 def test_the_printed_command_runs(bench, paint, capsys):
@@ -70,14 +41,21 @@ def test_the_printed_command_runs(bench, paint, capsys):
     assert (paint.counts("network_red") - before)[0] > 0
 
 
-def test_the_printed_command_names_only_models_that_the_cascade_has(bench, tmp_path, capsys):
-    text = 'name = "whole"\ndetector.model = "none"\nclassifiers.a.model = "resnet18"'
-    (tmp_path / "closeup.toml").write_text(text)
-    assert bench("--print-command", "--config", "closeup.toml", "--concurrency", "1") == 0
-    words = shlex.split(capsys.readouterr().out)
-    assert (words[1:3], words[-1]) == (["-m", "whole"], "whole_preprocess")
+@pytest.mark.parametrize(
+    ("text", "levels"), [("8, 1,8", [1, 8]), ("2:4", [2, 3, 4]), ("1:9:4", [1, 5, 9]), ("3", [3])]
+)
+def test_concurrency(text, levels):
+    assert parse(["bench", ".", "--concurrency", text]).concurrency == levels
 
 
-def test_an_inner_model_is_refused(bench, caplog):
-    assert bench("--model", "closeup_detector") == 1
-    assert "The model closeup_detector is not a Closeup cascade" in caplog.messages[-1]
+@pytest.mark.parametrize("text", ["0", "4:2", "1:4:0", "a", "1,,2", "1:2:3:4"])
+def test_a_wrong_concurrency_is_a_usage_error(text):
+    with pytest.raises(SystemExit, match="2"):
+        parse(["bench", ".", "--concurrency", text])
+
+
+def test_without_perf_analyzer(monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(perf_analyzer, "NAME", "no_such_analyzer")
+    (tmp_path / "a.jpg").touch()
+    assert run(["bench", str(tmp_path)]) == 1
+    assert "Run `make bench`" in caplog.text

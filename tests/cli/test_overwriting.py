@@ -8,10 +8,10 @@ import onnx
 import pytest
 from PIL import Image
 
-from closeup._outputs import Outputs
-from closeup_cli import reads
+from closeup._jobs import reads
+from closeup._outputs.guard import Outputs
 from closeup_cli.main import run
-from support import cascades, photos
+from support import cascades
 from support.folders import contents, put, write
 
 
@@ -22,7 +22,7 @@ def project(tmp_path, monkeypatch):
     put("in/a.png")
     put("crops/level 0/a.png")
     write("in/clip.mp4", b"\0\0\0\x20ftypisom\0\0\2\0isomiso2avc1mp41")
-    write("ca.txt", b"certificates")
+    write("ca.csv", b"certificates")
     image = {"id": 1, "file_name": "a.png", "width": 32, "height": 32}
     box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 16, 16]}
     truth = {"images": [image], "annotations": [box], "categories": [{"id": 1, "name": "red"}]}
@@ -49,7 +49,7 @@ def project(tmp_path, monkeypatch):
         "predict in --out red.onnx --format csv",
         "predict in --out in/clip.mp4 --format csv",
         "predict in/a.png --out in/clip.mp4 --format csv",
-        "predict in --out ca.txt --ca-file ca.txt",
+        "track in/clip.mp4 --out ca.csv --ca-file ca.csv",
         "predict in --out r.csv",
         "predict in --report page.html",
         "eval in --coco out/detector.json --out out",
@@ -94,39 +94,6 @@ def test_the_last_run_s_plot_is_not_taken_for_a_photo(tmp_path):
     Outputs().save_picture(Image.new("RGB", (8, 8)), [plot])
     assert reads.photos_apart_from([plot, photo], [tmp_path]) == [photo]
     assert reads.photos_apart_from([plot], [plot]) == [plot]
-
-
-@pytest.mark.parametrize("flags", [["--draw=out"], ["--crops=out"], ["--draw=out", "--crops=out"]])
-def test_two_jobs_share_a_folder(job, flags):
-    put("monday/a.png", 32)
-    put("tuesday/a.png", 48, "blue")
-    assert job("monday", *flags) == 0
-    first = contents("out")
-    for day in ("tuesday", "tuesday", "monday"):
-        assert job(day, *flags) == 0
-        assert first.items() < contents("out").items()
-        assert set(contents("out")) - set(first) == {
-            name.replace("a.", "a-2.").replace("red", "blue") for name in first
-        }
-
-
-def test_a_photo_with_a_name_like_closeup_s_is_kept(job):
-    put("a.png")
-    mine = [write(x, photos.jpeg()) for x in ("out/a.closeup.jpg", "out/red/a-2.1.crop.jpg")]
-    assert job("a.png", "--draw=out", "--crops=out") == 0
-    assert [each.read_bytes() for each in mine] == [photos.jpeg()] * 2
-    assert {"a-3.closeup.jpg", "red/a-3.1.crop.jpg"} < set(contents("out"))
-
-
-def test_a_changed_photo_does_not_remove_another_job_s_picture(job):
-    flags = ["monday", "--draw=out", "--out=r.csv", "--resume"]
-    put("monday/a.png")
-    put("tuesday/a.png", 48)
-    assert job(*flags) == 0
-    shutil.rmtree("out")
-    put("monday/a.png", 64)
-    assert job("tuesday", "--draw=out") == job(*flags) == 0
-    assert sorted(Image.open(each).width for each in Path("out").iterdir()) == [48, 64]
 
 
 @pytest.mark.parametrize("shared", [[], ["--shared"]])

@@ -4,22 +4,35 @@ import json
 import re
 import subprocess
 from functools import cache
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from closeup import Client
+from closeup.tuning import search
 from closeup_cli.main import parse
 from support import photos, proxy, tools, videos, web
-from support.manual import PAGES, ROOT, blocks, command_lines
+from support.manual import PAGES, ROOT, blocks, command_lines, helmet_classifier
 
 _LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 _FLAG = re.compile(r"--[\w-]+")
+# What a snippet must print, by the job that it calls. Any other names the cat.
+_PRINTED = {
+    "evaluate_detector": r"mAP [1-9]\d+\.\d, by class \{'cat': .*\ntop-1 100\.0% of 1 crops",
+    "check_cascade": "The served cascade matches the plain loop",
+    "tune_cascade": r"detector: FP32.*, \d\.\d\d times as fast",
+    "write_config": r"\['classifiers\.helmet\.labels', 'classifiers\.helmet\.mean', ",
+    "build_repository": r"--model-repository",
+    "measure_throughput": r"[1-9][\d.]* photos/s, with a p95 of [1-9]\d* ms",
+}
 
 
 def snippets(language, containing=""):
     found = [
-        pytest.param(text, id=f"{page.stem}-{number}")
+        pytest.param(
+            text, id=f"{page.stem}-{number}", marks=[pytest.mark.slow] * ("tune_cascade" in text)
+        )
         for page in PAGES
         for number, text in enumerate(blocks(page, language))
         if containing in text
@@ -68,10 +81,31 @@ def localised(addresses, tmp_path, monkeypatch):
     return lambda text: pattern.sub(lambda found: addresses[found[0]], text)
 
 
+def write_labels():
+    Path("labelled/Egyptian cat").mkdir(parents=True)
+    Path("labelled/Egyptian cat/1.jpg").write_bytes(photos.jpeg())
+    coco = {
+        "images": [{"id": 1, "file_name": "1.jpg"}],
+        "categories": [{"id": 1, "name": "cat"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 451, 300]}],
+    }
+    Path("instances.json").write_text(json.dumps(coco))
+
+
 @pytest.mark.parametrize("text", snippets("python"))
-def test_python(localised, text, capsys):
+def test_python(localised, text, capsys, monkeypatch):
+    job = next((each for each in _PRINTED if each in text), None)
+    if job == "evaluate_detector":
+        write_labels()
+    elif job == "write_config":
+        helmet_classifier(Path("helmet.onnx"))
+    elif job == "tune_cascade":
+        # Each further setting takes a server, and test_commands.py tries them all.
+        monkeypatch.setattr(search, "_SETTINGS", ())
+        for number in range(1, 46):
+            Path(f"photos/{number}.jpg").write_bytes(cat_and_person() + bytes(number))
     exec(compile(localised(text), "snippet", "exec"), {"__name__": "__main__"})
-    assert re.search(r"\b(cat|tabby)\b", capsys.readouterr().out)
+    assert re.search(_PRINTED.get(job, r"\b(cat|tabby)\b"), capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("text", snippets("sh", containing="curl "))

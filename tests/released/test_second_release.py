@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from closeup import Cascade, Classification, Classifier, DetectedObject, Result
+from closeup.photos import formats, progress_file, stored_objects
 from closeup_cli.main import run
-from closeup_cli.predict import formats, record, stored_objects
 from support import folders, releases
 
 
@@ -62,7 +62,7 @@ def test_its_job_goes_on_under_the_new_digest(begun, caplog, out):
 def test_another_cascade_is_refused_until_the_user_insists(begun, paint, caplog):
     """The job's parameter is taken out of its record, so its results are another cascade's."""
     begun("r.csv", "--top-k=2")
-    progress = record.path_for(Path("r.csv"))
+    progress = progress_file.path_for(Path("r.csv"))
     progress.write_text(progress.read_text().replace('{"top_k": 2}', "{}"))
     resume = ["predict", "in", f"--url={paint.server.grpc_url}", "--out=r.csv", "--resume"]
     before, build = folders.contents(), paint.client.describe().build

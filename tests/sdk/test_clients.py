@@ -91,7 +91,7 @@ def test_unequal_crops_equal_the_same_pixels_alone(client):
 
 
 def test_more_crops_than_a_request_keep_their_order(connect, paint, monkeypatch):
-    monkeypatch.setattr("closeup._calls._CROPS_IN_A_REQUEST", 16)
+    monkeypatch.setattr("closeup._transport.calls._CROPS_IN_A_REQUEST", 16)
     crops = (np.full((1 + n % 5, 3), n, np.uint8) for n in range(40))
     answers = connect(paint.server).classify(crops, classifier="green")
     assert [each[0].class_id for each in answers] == list(range(40))
@@ -188,7 +188,7 @@ def test_many_images_wait_longer_than_the_retries_last(client, paint, monkeypatc
             draining.unlink(missing_ok=True)
         return 0
 
-    monkeypatch.setattr("closeup._retries.back_off", pause)
+    monkeypatch.setattr("closeup._transport.retries.back_off", pause)
     with paint.draining() as draining:
         with pytest.raises(UnavailableError, match="shutting_down"):
             client.predict(PHOTO)
@@ -252,13 +252,15 @@ def test_only_unavailable_is_retried(connect, paint, monkeypatch):
             draining.unlink()
         return 0
 
-    monkeypatch.setattr("closeup._retries.back_off", pause)
+    monkeypatch.setattr("closeup._transport.retries.back_off", pause)
     client = connect(paint.server)
     with pytest.raises(InvalidRequestError) as refused:
         client.predict(b"")
+    assert not pauses
     with pytest.raises(ServerError, match="'other'"):
-        connect(paint.server, model="other").predict(PHOTO)
-    assert (refused.value.code, pauses) == ("image_empty", [])
+        connect(paint.server, model="other", retries=1).predict(PHOTO)
+    # The one retry is for the model, which Triton also calls unknown while it loads.
+    assert (refused.value.code, pauses) == ("image_empty", [0, 1])
 
     with paint.draining() as draining:
         with pytest.raises(UnavailableError) as unavailable:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from closeup import Result
-from closeup._label_places import Room
+from closeup._drawing.label_places import LabelPlacer
 
 GREY = 128
 
@@ -65,7 +65,7 @@ def test_an_object_in_a_corner_gets_its_whole_label_beside_it(corner):
 @given(st.lists(st.tuples(*[st.integers(0, 300)] * 2, *[st.integers(1, 150)] * 2), max_size=25))
 def test_places_are_on_the_picture_apart_and_off_small_objects(rows):
     boxes = [(x, y, x + width, y + height) for x, y, width, height in rows]
-    room, covered = Room((450, 450), boxes, [], 12), np.zeros((450, 450), int)
+    room, covered = LabelPlacer((450, 450), boxes, [], 12), np.zeros((450, 450), int)
     for place in filter(None, (room.take(box, 60, 16) for box in boxes)):
         patch = within(covered, map(int, place))
         assert patch.shape == (16, 60)

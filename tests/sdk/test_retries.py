@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from closeup import InvalidRequestError, ServerError, UnavailableError
-from closeup._grpc import translate
-from closeup._retries import Retries
+from closeup import CloseupError, InvalidRequestError, ServerError, UnavailableError
+from closeup._transport.grpc import translate
+from closeup._transport.retries import Retries
 
 
 class Server:
@@ -21,7 +21,7 @@ class Server:
         async def send():
             loop = asyncio.get_running_loop()
             loop.time = lambda: self.now
-            return await self._policy.send(once or self.once, 120, retries, patient)
+            return await self._policy.send("closeup", once or self.once, 120, retries, patient)
 
         async def sleep(seconds):
             self.now += seconds
@@ -86,19 +86,45 @@ def test_a_request_that_ran_out_of_time_while_suspended_is_sent_again():
     assert server.ask(once=suspended) == "answer"
 
 
+def fails_with(status, message, has_answered):
+    """The error that a caller gets, and the number of tries."""
+    server = known(down_until=0) if has_answered else Server(0, 0)
+
+    async def once(_seconds):
+        server.tries += 1
+        raise translate("there", f"StatusCode.{status}", message)
+
+    with pytest.raises(CloseupError) as raised:
+        server.ask(patient=False, once=once)
+    return type(raised.value), raised.value.code, server.tries
+
+
+# Triton's own words, and some that no Triton has used.
+TEXTS = ["Stub process 'a' is not healthy.", "'a' has no available versions", "TLS certificate", ""]
+
+
+@pytest.mark.parametrize("text", TEXTS)
 @pytest.mark.parametrize(
-    ("message", "kind", "code"),
+    ("status", "code", "has_answered", "outcome"),
     [
-        ("Stub process 'closeup_0_0' is not healthy.", UnavailableError, "model_unavailable"),
-        ("model_unavailable: a model has died", UnavailableError, "model_unavailable"),
-        ("internal: an inner model failed", ServerError, "internal"),
+        ("UNAVAILABLE", "", False, (UnavailableError, None, 5)),
+        ("UNAVAILABLE", "overloaded: ", True, (UnavailableError, "overloaded", 5)),
+        ("UNAVAILABLE", "timed_out: ", True, (UnavailableError, "timed_out", 1)),
+        ("INTERNAL", "", True, (UnavailableError, "model_unavailable", 5)),
+        ("NOT_FOUND", "", True, (UnavailableError, "model_unavailable", 5)),
+        ("NOT_FOUND", "", False, (ServerError, None, 5)),
+        ("INTERNAL", "model_unavailable: ", False, (UnavailableError, "model_unavailable", 5)),
+        ("INTERNAL", "internal: ", True, (ServerError, "internal", 1)),
+        (
+            "INVALID_ARGUMENT",
+            "parameter_invalid: ",
+            True,
+            (InvalidRequestError, "parameter_invalid", 1),
+        ),
+        ("UNAUTHENTICATED", "", True, (ServerError, None, 1)),
     ],
 )
-def test_a_dead_model_is_worth_a_retry_whatever_its_status(message, kind, code):
-    error = translate("there", "StatusCode.INTERNAL", message)
-    assert (type(error), error.code) == (kind, code)
-
-
-def test_a_caller_s_own_text_does_not_pass_for_a_fault():
-    message = "parameter_invalid: no class 'Stub unhealthy'"
-    assert type(translate("there", "StatusCode.INVALID_ARGUMENT", message)) is InvalidRequestError
+def test_the_status_and_the_code_decide_whatever_the_text(
+    status, code, has_answered, outcome, text
+):
+    assert fails_with(status, code + text, has_answered) == outcome

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pickle
+import pkgutil
 import sys
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import closeup
-from closeup import Client, CloseupError, InvalidRequestError, Result, _images, _results, _retries
+from closeup import Client, CloseupError, InvalidRequestError, Result, _images, _results
+from closeup._transport import retries as _retries
 from support import photos
 
 DOCUMENT = {
@@ -53,7 +55,8 @@ FRAME = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
 
 def test_the_public_names():
     public = {name for name in vars(closeup) if not name.startswith("_")}
-    assert public == set(closeup.__all__)
+    jobs = {each.name for each in pkgutil.iter_modules(closeup.__path__) if each.ispkg}
+    assert public - jobs == set(closeup.__all__)
 
 
 @given(

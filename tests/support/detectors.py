@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from closeup_cli.check.plain_detector import Found
+from closeup.accuracy.check.plain_detector import PlainObject
 from closeup_runtime.cascade import windows
 from closeup_runtime.cascade.heads import boxes
 from closeup_runtime.engines.onnx_runtime import OnnxRuntimeSession
@@ -26,6 +26,6 @@ def served_objects(plan, tensor, rgb):
     )
     ((found, _),) = boxes.read(rows[None], window, windows.all_of((height, width)), [selection])
     return [
-        Found(x.box_xyxy, x.class_id, plan.labels[x.class_id], x.score, 0, x.points or ())
+        PlainObject(x.box_xyxy, x.class_id, plan.labels[x.class_id], x.score, 0, x.points or ())
         for x in found
     ]

@@ -67,6 +67,16 @@ def write(path, frames, times=None, codec="libx264", turned=None, settings=None,
     return path
 
 
+def played(path):
+    """Each frame with its time, by OpenCV."""
+    import cv2
+
+    capture = cv2.VideoCapture(str(path))
+    assert int(capture.get(cv2.CAP_PROP_FOURCC)).to_bytes(4, "little") == b"h264"
+    while (frame := capture.read()[1]) is not None:
+        yield capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, frame
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import uvicorn
 
 from closeup import AsyncClient
-from closeup_cli.web import app
-from closeup_cli.web.access import Access
+from closeup.web import app
+from closeup.web.access import Access
 from closeup_runtime.settings import Limits
 
 

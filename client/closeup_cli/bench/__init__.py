@@ -1,1 +1,1 @@
-"""`closeup bench`: NVIDIA's perf_analyzer sends the load, and Triton's statistics explain it."""
+"""Holds the installer of perf_analyzer, under the name that the manual gives."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from skimage.transform import SimilarityTransform
 
-from closeup_cli.check import plain_alignment
+from closeup.accuracy.check import plain_alignment
 from closeup_runtime.cascade import alignment, routes, windows
 from closeup_runtime.contract.document import Detection, Findings
 from closeup_runtime.settings import Fitting, Route

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from closeup_cli.check.plain_detector import Found, without_doubles
+from closeup.accuracy.check.plain_detector import PlainObject, without_doubles
 from closeup_runtime.cascade import doubles, windows
 from closeup_runtime.cascade.heads import boxes
 from closeup_runtime.settings import Fitting, Selection
@@ -16,7 +16,7 @@ def test_a_batch_loses_the_boxes_that_the_plain_loop_drops(seed, count):
     photos, class_ids = np.sort(random.integers(3, size=count)), random.integers(3, size=count)
     usual = np.array([[10, 10, 110, 90], [20, 10, 120, 90], [300, 5, 900, 700]])
     corners = usual[random.integers(3, size=count)] + random.normal(0, 4, (count, 4))
-    found = [Found(tuple(corners[n]), class_ids[n], "", 1 - n / 100, 0) for n in range(count)]
+    found = [PlainObject(tuple(corners[n]), class_ids[n], "", 1 - n / 100, 0) for n in range(count)]
     kept = [
         each
         for photo in range(3)

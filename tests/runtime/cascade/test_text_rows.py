@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from closeup_cli.check import plain_crops, plain_text
+from closeup.accuracy.check import plain_crops, plain_text
 from closeup_runtime.cascade import alignment, text_rows, windows
 from closeup_runtime.cascade.heads import text
 from closeup_runtime.cascade.heads.reading import Reading

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from closeup import InvalidRequestError
-from closeup_cli.check import plain_merge
-from closeup_cli.check.plain_detector import Found
+from closeup.accuracy.check import plain_merge
+from closeup.accuracy.check.plain_detector import PlainObject
 from closeup_cli.main import run
 from closeup_runtime.cascade import merging, tiles
 from closeup_runtime.cascade.merging import Sighting
@@ -86,7 +86,7 @@ def test_the_merge_equals_the_plain_one(seed, across_classes):
         for view in (PHOTO, *SQUARES)
     }
     sightings = [Sighting(view, [Detection(*x) for x in own]) for view, own in views.items()]
-    found = {view: [Found(x, y, "", z, 0) for x, y, z in own] for view, own in views.items()}
+    found = {view: [PlainObject(x, y, "", z, 0) for x, y, z in own] for view, own in views.items()}
     merged = merging.merge(sightings, PHOTO, across_classes)
     plain = plain_merge.merge(found, PHOTO, across_classes)
     assert [x.box_xyxy for x in merged] == [

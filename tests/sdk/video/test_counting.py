@@ -1,15 +1,13 @@
 """Counts and tracks of scripted objects, with no server. Each case runs in two directions."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from closeup import DetectedObject
-from closeup._video.following import Following
-from closeup._video.frames import Frame
-from closeup._video.lines import Line
-from support.asking import NO_CLASSIFIERS
+from closeup import Classification, DetectedObject
+from closeup.video import Counts, Tracker
 
 SIDE = 640
 RED, BLUE = (40, 40, 200), (200, 90, 40)
@@ -40,7 +38,7 @@ def follow(request):
         return (y1, x1, y2, x2) if is_upright else (x1, y1, x2, y2)
 
     def run(frames, places=(320,)):
-        following = Following("", NO_CLASSIFIERS, [Line(*turned(x, 0, x, SIDE)) for x in places])
+        tracker = Tracker([turned(x, 0, x, SIDE) for x in places])
         tracks = []
         for number, things in enumerate(frames):
             pixels, objects = np.zeros((SIDE, SIDE, 3), np.uint8), []
@@ -49,9 +47,8 @@ def follow(request):
                 pixels[y1:y2, x1:x2] = colour
                 labels = {"label": str(class_id), "class_id": class_id, "classifications": {}}
                 objects.append(DetectedObject(box=box, score=score, **labels))
-            following.step(Frame(number / 10, pixels), objects)
-            tracks += following.take_ended()
-        tracks += following.finish()
+            tracks += tracker.update(number / 10, pixels, objects)[:-1]
+        tracks += tracker.finish()
         forward = "in" if is_mirrored != is_upright else "out"
         counts = Counter((x.line, x.direction == forward) for y in tracks for x in y.crossings)
         return tracks, [(counts[n, True], counts[n, False]) for n in range(len(places))]
@@ -154,3 +151,30 @@ def test_a_car_that_is_also_a_truck_is_one(follow):
     ]
     tracks, counts = follow(frames)
     assert ([each.label for each in tracks], counts) == (["0"], [(1, 0)])
+
+
+def test_the_tracker_and_the_counts_work_alone():
+    tracker, counts = Tracker([(320, SIDE, 320, 0)]), Counts()
+    image = np.zeros((SIDE, SIDE, 3), np.uint8)
+    for number, x in enumerate(range(100, 500, 20)):
+        colour = Classification(label="red" if number else "blue", class_id=number > 0, score=1)
+        found = DetectedObject(
+            box=(x, 300, x + 80, 340),
+            label="car",
+            class_id=2,
+            score=0.9,
+            classifications={"colour": [colour]},
+        )
+        (frame,) = tracker.update(number / 10, image, [replace(found, score=0.1), found])
+        counts.add(frame)
+    with pytest.raises(ValueError, match="times must rise"):
+        tracker.update(0, image, [])
+    (track,) = tracker.finish()
+    counts.add(track)
+    assert track.classifications["colour"][0].label == "red"
+    assert (counts.frames, counts.crossings("in", label="car"), counts.crossings("out")) == (
+        20,
+        1,
+        0,
+    )
+    assert "tracks  in  out" in str(counts)

@@ -7,7 +7,7 @@ import av
 import pytest
 
 from closeup import CloseupError
-from closeup._video.decoding import Video
+from closeup._sources.decoding import Video
 from support import videos
 
 FRAMES = videos.noise(60)

@@ -1,13 +1,13 @@
 import pytest
 
-from closeup._video.lines import Line, Watch
+from closeup._tracking.lines import Line, LineMonitor
 
 ACROSS = (0, 100, 200, 100)
 
 
 def crossings(centres, line=ACROSS):
     """Of a box of 40 pixels, a second apart."""
-    watch = Watch(0, Line.of(line))
+    watch = LineMonitor(0, Line.of(line))
     found = [watch.see(n, (x - 20, y - 20, x + 20, y + 20)) for n, (x, y) in enumerate(centres)]
     return [(each.direction, each.time) for each in [*found, watch.end()] if each]
 

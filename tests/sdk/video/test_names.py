@@ -6,8 +6,8 @@ import traceback
 import pytest
 
 from closeup import CloseupError
-from closeup._video import names
-from closeup._video.decoding import Video
+from closeup._sources import names
+from closeup._sources.decoding import Video
 
 
 @pytest.mark.parametrize(

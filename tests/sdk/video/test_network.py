@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from closeup import CloseupError
-from closeup._video.decoding import Video
+from closeup._sources.decoding import Video
 from support import videos
 from support.file_server import serving, tls_context
 

@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from closeup._video.decoding import Video
+from closeup._sources.decoding import Video
 from support import videos
 
 COLOURS = np.array([(20, 20, 20), (128, 128, 128), (30, 30, 190), (60, 160, 30), (140, 160, 190)])

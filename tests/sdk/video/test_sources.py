@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from closeup import CloseupError
-from closeup._video import decoding, sources
+from closeup._sources import decoding, sources
 from support import photos, videos
 
 NOISE = videos.noise(60)

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from closeup import AsyncClient, Client, CloseupError, InvalidRequestError, Track, TrackedFrame
-from closeup._core import Core
-from closeup._video.overload import Overload
+from closeup._sources.overload import OverloadMonitor
+from closeup._transport.core import Core
 from support import videos
 from support.checks import top_class, until
 from support.videos import scene
@@ -169,7 +169,7 @@ def test_a_slow_reader_of_a_stream_loses_frames_and_is_told_how_many(paint):
 )
 def test_an_overload_names_a_rate_that_would_hold(rates, advice):
     """Of 30 frames in each second, `rates` are tracked. Some were dropped at the start."""
-    overload, dropped = Overload(), 20
+    overload, dropped = OverloadMonitor(), 20
     for second, rate in enumerate(rates):
         for number in range(rate):
             overload.see(second + number / rate, dropped + number * (30 - rate) // rate)

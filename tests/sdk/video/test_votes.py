@@ -1,27 +1,19 @@
 import pytest
 
-from closeup import Cascade, Classification, Classifier, DetectedObject
-from closeup._video.votes import vote
-
-CASCADE = Cascade(
-    name="",
-    build="",
-    labels=[],
-    classifiers={
-        name: Classifier(labels=None, classes=None, top_k=1, min_score=0, output=output)
-        for name, output in (("colour", "classes"), ("number", "text"))
-    },
-)
+from closeup import Classification, DetectedObject
+from closeup._tracking.votes import vote
 
 
 def seen(name=None, label=None, score=0.9, box=(0, 0, 100, 100), **more):
-    ranked = [Classification(label=label, class_id=-1, score=score)] if label else []
+    ranked = (
+        [Classification(label=label, class_id=-(name == "number"), score=score)] if label else []
+    )
     answers = {name: ranked} if name else {}
     return DetectedObject(box=box, label="", class_id=0, score=1, classifications=answers, **more)
 
 
 def winner(name, labels, weights=(1.2, 1.1, 1)):
-    voted = vote([(seen(name, x), y) for x, y in zip(labels, weights, strict=True)], CASCADE)
+    voted = vote([(seen(name, x), y) for x, y in zip(labels, weights, strict=True)])
     return [(each.label, each.score) for each in voted.classifications[name]]
 
 
@@ -59,9 +51,9 @@ def test_parts_vote_with_those_in_the_same_place():
         truck(80, (72, "BB"), (4, "AA")),
         truck(200, (6, "AA")),
     ]
-    plates = vote(ballots, CASCADE).parts["plate"]
+    plates = vote(ballots).parts["plate"]
     assert [each.classifications["number"][0].label for each in plates] == ["AA", "BB"]
-    assert vote(ballots[:1], CASCADE).parts == {"plate": []}
+    assert vote(ballots[:1]).parts == {"plate": []}
 
 
 def test_features_are_averaged_and_one_answer_outweighs_any_skips():
@@ -71,5 +63,5 @@ def test_features_are_averaged_and_one_answer_outweighs_any_skips():
         (seen(features={"reid": [0, 4]}), 3),
         (seen(features={"reid": [4, 0]}), 1),
     ]
-    voted = vote(ballots, CASCADE)
+    voted = vote(ballots)
     assert (voted.features, voted.skipped) == ({"reid": [1, 3]}, {"other": "too_small"})

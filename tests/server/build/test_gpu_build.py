@@ -14,7 +14,7 @@ import onnxruntime
 import pytest
 from google.protobuf import json_format
 
-from closeup_cli.check.tallies import ON_A_GPU
+from closeup.accuracy.check.tallies import ON_A_GPU
 from closeup_cli.main import run
 from closeup_runtime.engines import configured, dali
 from closeup_runtime.engines.onnx_runtime import OnnxRuntimeSession

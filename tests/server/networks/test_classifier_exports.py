@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from closeup import CloseupError
-from closeup_cli.check import plain_crops, plain_pixels
-from closeup_cli.check.plain_classifier import PlainClassifier
+from closeup.accuracy.check import plain_crops, plain_pixels
+from closeup.accuracy.check.plain_classifier import PlainClassifier
 from support import cascades, networks, photos, stages
 
 STATED = 'labels = ["a", "b", "c"]\nmean = 0\nstd = 1\n'

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from closeup import CloseupError
-from closeup_cli.check.plain_detector import PlainDetector
+from closeup.accuracy.check.plain_detector import PlainDetector
 from closeup_cli.main import run
 from closeup_runtime.decoder import Decoder
 from closeup_runtime.engines.onnx_runtime import OnnxRuntimeSession

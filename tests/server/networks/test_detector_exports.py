@@ -10,7 +10,7 @@ import pytest
 from onnxruntime.transformers import float16
 
 from closeup import CloseupError
-from closeup_cli.check.plain_detector import PlainDetector
+from closeup.accuracy.check.plain_detector import PlainDetector
 from support import cascades, networks, photos, stages
 
 NAMES = dict(enumerate(networks.PAINT_LABELS))

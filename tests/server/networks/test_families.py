@@ -9,7 +9,7 @@ import pytest
 from onnx import TensorProto
 
 from closeup import CloseupError
-from closeup_cli.check.plain_detector import PlainDetector
+from closeup.accuracy.check.plain_detector import PlainDetector
 from closeup_cli.main import run
 from closeup_server import local
 from closeup_server.build import served_graphs

@@ -6,9 +6,9 @@ import pytest
 from onnx import TensorProto, helper
 
 from closeup import CloseupError
-from closeup_cli.check import plain_text
-from closeup_cli.check.plain_classifier import PlainClassifier
-from closeup_cli.check.plain_detector import PlainDetector
+from closeup.accuracy.check import plain_text
+from closeup.accuracy.check.plain_classifier import PlainClassifier
+from closeup.accuracy.check.plain_detector import PlainDetector
 from closeup_runtime.cascade import text_rows
 from closeup_runtime.cascade.heads import text as text_head
 from closeup_runtime.engines.onnx_runtime import OnnxRuntimeSession

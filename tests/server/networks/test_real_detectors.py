@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from closeup import CloseupError
-from closeup_cli.check.plain_detector import PlainDetector
+from closeup.accuracy.check.plain_detector import PlainDetector
 from closeup_cli.main import run
 from closeup_server.networks import coco
 from support import cascades, photos

@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from closeup_cli.check.plain_classifier import PlainClassifier
+from closeup.accuracy.check.plain_classifier import PlainClassifier
 from closeup_runtime.contract.base_error import CloseupError
 from closeup_server.build import classifier_graph
 from closeup_server.graphs import int8

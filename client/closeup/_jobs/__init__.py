@@ -1,0 +1,1 @@
+"""What the jobs share: reaching a server, sending photos, and knowing the files that are read."""

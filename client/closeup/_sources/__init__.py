@@ -1,0 +1,1 @@
+"""Reads video files, streams and cameras as frames. Most of it needs the [video] extra."""

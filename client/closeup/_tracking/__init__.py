@@ -1,0 +1,1 @@
+"""Turns detections into tracks. Only entry.py, lines.py and records.py load without SciPy."""

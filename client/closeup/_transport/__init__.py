@@ -1,0 +1,1 @@
+"""Requests to Triton over gRPC and HTTP, with their retries."""

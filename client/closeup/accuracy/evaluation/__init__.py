@@ -1,0 +1,1 @@
+"""Measures the served cascade's accuracy on labelled photos."""

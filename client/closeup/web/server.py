@@ -1,0 +1,71 @@
+"""The job that `closeup web` runs."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from attrs import define, field
+
+from closeup import AsyncClient, CloseupError
+from closeup._jobs.servers import Server, client_settings
+from closeup._progress import ignore
+from closeup.web import origins
+from closeup_server import extras
+
+log = logging.getLogger(__name__)
+
+
+@define(kw_only=True)
+class WebServer:
+    """A page to drop photos on, and plain HTTP routes, in front of a cascade.
+
+    >>> WebServer(port=8080).run(client, on_ready=print)
+    """
+
+    host: str = "127.0.0.1"
+    """An IPv4 address. Whoever can reach it can use it."""
+    port: int = 8080
+    """0 picks a free one."""
+    allow_origins: list[str] = field(default=(), converter=origins.parse)
+    """The sites that may call it, and the names that it is reached by."""
+    file_mib: float = 64
+    """The largest upload."""
+
+    def run(
+        self,
+        server: Server,
+        *,
+        on_ready: Callable[[str], object] = ignore,
+        stop: threading.Event | None = None,
+    ) -> None:
+        """Serves until `stop` is set or Ctrl-C comes. `on_ready` is given the page's URL."""
+        with extras.needed("web"):
+            from closeup.web import app, hosting
+            from closeup_runtime.settings import Limits
+
+        async def serve(client: AsyncClient) -> None:
+            application = app.create(client, site.access, Limits(file_mib=self.file_mib))
+            async with client:
+                try:
+                    await client.wait_until_ready(2)
+                except CloseupError as error:
+                    log.warning("Warning: %s Requests fail until it is.", error)
+                on_ready(site.url)
+                await site.serve(application, stop)
+
+        # The port comes first, so that a taken one fails before a server is built.
+        with (
+            hosting.Site(self.host, self.port, self.allow_origins) as site,
+            client_settings(server) as settings,
+        ):
+            if site.access.is_shared:
+                log.warning(
+                    "Warning: %s lets other machines send photos. There is no authentication and "
+                    "no TLS; see docs/web.md.",
+                    self.host,
+                )
+            # Without retries, an overloaded server's refusal reaches the caller at once.
+            hasty: dict[str, Any] = settings | {"retries": 0}
+            asyncio.run(serve(AsyncClient(**hasty)))

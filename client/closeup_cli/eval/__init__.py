@@ -1,1 +1,0 @@
-"""`closeup eval`: the served cascade's accuracy on labelled photos."""

@@ -1,1 +1,0 @@
-"""Reads what the labelled photos truly show."""

@@ -1,1 +1,0 @@
-"""`closeup init`: a commented closeup.toml, from what the ONNX files say of themselves."""

@@ -1,1 +1,0 @@
-"""The HTML file that `closeup predict --report` and `closeup track --report` write."""

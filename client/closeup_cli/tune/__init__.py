@@ -1,1 +1,0 @@
-"""`closeup tune`: the fastest settings that keep the answers."""

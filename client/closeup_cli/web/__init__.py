@@ -1,1 +1,0 @@
-"""`closeup web`: a page to try the cascade on, and plain HTTP in front of Triton."""
