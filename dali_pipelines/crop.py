@@ -64,6 +64,12 @@ def blanked(crops: DataNode, blanks: DataNode) -> DataNode:
     )
 
 
+def without_background(crops: DataNode, masks: DataNode) -> DataNode:
+    """In bytes throughout. The masks hold 0 and 1."""
+    one, fill = (types.ScalarConstant(each, types.UINT8) for each in (1, SETTINGS["fill"]))
+    return crops * masks + (masks ^ one) * fill
+
+
 def filtered(frame: DataNode, window: DataNode, blanks: DataNode | None) -> DataNode:
     """No operator both antialiases and cuts many crops, so such a request has one window."""
     first, last = np.zeros(2, np.float32), np.array(SIZE, np.float32)
@@ -110,6 +116,11 @@ def crop() -> DataNode:
         tensor = sampled(frame, windows)
         if blanks is not None:
             tensor = blanked(tensor, blanks)
+    if SETTINGS.get("fills_background"):
+        masks = fn.external_source(
+            name="MASKS", dtype=types.UINT8, ndim=4, layout="FHWC", device=DEVICE
+        )
+        tensor = without_background(tensor, masks)
 
     # Without this setting the ONNX graph normalises, and a quarter of the bytes travel to it.
     if normalisation := SETTINGS["normalisation"]:

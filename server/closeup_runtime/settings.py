@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from closeup_runtime.models import Models
+from closeup_runtime.rows import Fields
 
 FILE_NAME = "cascade.json"
 
@@ -39,6 +40,8 @@ class Fitting:
     fit: Fit
     # If set, the input may lose padding, as long as its sides are multiples of this.
     size_step: int | None = None
+    # What lies outside an object's mask is filled in, as padding is.
+    fills_background: bool = False
 
     @property
     def pads(self) -> bool:
@@ -69,6 +72,27 @@ class Route:
     part: str | None = None
     # Where an object's points are to land, as fractions of the input. It replaces the region.
     template: list[list[float]] | None = None
+
+
+@dataclass(frozen=True)
+class Nms:
+    """Suppression that is left to the head, since ONNX has it only for upright boxes."""
+
+    iou: float
+    across_classes: bool
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How one detector's rows are read."""
+
+    fields: Fields = field(default_factory=Fields)
+    input_hw: Size = (0, 0)  # What the prototypes cover.
+    nms: Nms | None = None
+
+    @property
+    def gives_masks(self) -> bool:
+        return self.fields.mask_weights > 0
 
 
 @dataclass(frozen=True)
@@ -105,7 +129,7 @@ class Part:
     stage: Stage
     labels: list[str]
     selection: Selection  # For one object.
-    points: int
+    reader: Reader
     needs_room: bool = False
 
 
@@ -123,7 +147,7 @@ class Detector:
     class_ids: list[int] | None  # Those that are reported. None is all.
     min_score: float
     class_min_scores: dict[int, float]
-    points: int = 0
+    reader: Reader = field(default_factory=Reader)
     tiling: Tiling | None = None
     # Where nothing is found, the whole photo is the one object.
     takes_the_photo: bool = False
@@ -163,6 +187,11 @@ class Settings:
         fields = asdict(self) | records
         (folder / FILE_NAME).write_text(json.dumps(fields, indent=2) + "\n")
 
+    @property
+    def gives_masks(self) -> bool:
+        readers = [self.detector.reader, *(each.reader for each in self.parts.values())]
+        return any(each.gives_masks for each in readers)
+
     def labels_of(self, route: Route) -> list[str]:
         """Of the objects that a route chooses among."""
         return self.parts[route.part].labels if route.part else self.detector.labels
@@ -170,9 +199,12 @@ class Settings:
 
 # What JSON doesn't keep, by the name of the field.
 _TYPES: dict[str, Callable[[Any], object]] = {
-    "size_hw": tuple,
+    **dict.fromkeys(("size_hw", "input_hw", "prototypes_hw"), tuple),
     "class_min_scores": lambda scores: {int(key): each for key, each in scores.items()},
+    "fields": lambda fields: Fields(**_typed(fields)),
     "fitting": lambda fields: Fitting(**_typed(fields)),
+    "nms": lambda fields: Nms(**fields),
+    "reader": lambda fields: Reader(**_typed(fields)),
     "route": lambda fields: Route(**fields),
     "selection": lambda fields: Selection(**_typed(fields)),
     "stage": lambda fields: Stage(**_typed(fields)),

@@ -106,7 +106,7 @@ class Rows:
         return {f"out{n}": parts[i] for n, i in enumerate(self.random.permutation(len(parts)))}
 
     def masks(self):
-        return self.random.normal(size=(len(self.best), 8)), self.random.random((8, 16, 24))
+        return self.random.normal(size=(len(self.best), 8)), self.random.normal(size=(8, 16, 24))
 
 
 def logit(probabilities):
@@ -136,6 +136,11 @@ def yolov6(classes=3):
 def yolov8(scale=1):
     rows = Rows()
     return {"output0": np.c_[rows.cxcywh / scale, rows.scores].T}
+
+
+def yolov8_segmentation():
+    weights, prototypes = Rows().masks()
+    return {"output0": np.r_[yolov8()["output0"], weights.T], "output1": prototypes}
 
 
 def yolov8_in_rows(classes=3):

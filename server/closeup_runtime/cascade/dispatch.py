@@ -19,6 +19,8 @@ from closeup_runtime.tensors import Array
 
 # A photo with more objects than this doesn't make the rest of its batch wait.
 _CROWD = 32
+# Each window brings megabytes of prototypes, so a part with masks takes so many at a time.
+_SEGMENTED_AT_ONCE = 8
 
 
 class Dispatcher:
@@ -66,6 +68,10 @@ class Dispatcher:
                 job = Job(network.stage, [each.frame for each in owners], views.windows)
                 if isinstance(network, Part):
                     job = job._replace(lowest_score=network.selection.lowest_score)
+                    if network.reader.gives_masks:
+                        found = self._segmented(network, job, views.regions, check)
+                        self._add_parts(name, found, views, owners)
+                        continue
                 jobs.append(job)
                 looks.append((name, network, views, owners))
         outputs = self._runner.run(jobs, check) if jobs else []
@@ -109,10 +115,21 @@ class Dispatcher:
         _require_finite(job, values)
         return values
 
+    def _segmented(self, part: Part, job: Job, regions: Array, check: Check) -> list[boxes.Found]:
+        found = []
+        for first in range(0, len(regions), _SEGMENTED_AT_ONCE):
+            own = slice(first, first + _SEGMENTED_AT_ONCE)
+            some = job._replace(frames=job.frames[own], windows=job.windows[own])
+            (tables,) = self._runner.run([some], check)
+            found += self._parts_in(part, some, tables, regions[own], check)
+        return found
+
     def _parts_in(
         self, part: Part, job: Job, tables: Array, regions: Array, check: Check
     ) -> list[boxes.Found]:
-        found = boxes.read(tables, job.windows, regions, [part.selection] * len(tables))
+        found = boxes.read(
+            tables, job.windows, regions, [part.selection] * len(tables), part.reader
+        )
         fitting, most = part.stage.fitting, part.selection.max_objects
         again = [
             place
@@ -123,7 +140,9 @@ class Dispatcher:
             half = second_look.planned(regions[again], fitting)
             job = job._replace(frames=[job.frames[each] for each in again], windows=half)
             (tables,) = self._runner.run([job], check)
-            more = boxes.read(tables, half, regions[again], [part.selection] * len(again))
+            more = boxes.read(
+                tables, half, regions[again], [part.selection] * len(again), part.reader
+            )
             for place, (large, _) in zip(again, more, strict=True):
                 objects = second_look.merged(found[place][0], large, regions[place], fitting)
                 found[place] = objects[:most], found[place][1] or len(objects) > most

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from closeup_runtime.cascade import rotated
 from closeup_runtime.cascade.overlaps import area, meeting
 from closeup_runtime.tensors import Array
 
@@ -29,6 +30,13 @@ def among(boxes_xyxy: Array, class_ids: Array, photos: Array | int = 0) -> list[
         if kept not in dropped:
             dropped.add(double)
     return sorted(dropped)
+
+
+def among_rotated(corners: Array, class_ids: Array) -> list[int]:
+    """The same for one photo's rotated boxes. Two that cross may have one hull."""
+    is_double = rotated.suppressed(corners, _SAME_IOU, class_ids, same_class=False)
+    places: list[int] = np.flatnonzero(is_double).tolist()
+    return places
 
 
 def _neighbours(lefts: Array, boxes_xyxy: Array) -> tuple[Array, Array]:

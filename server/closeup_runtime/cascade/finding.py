@@ -33,7 +33,7 @@ class Subject:
 
 class Finder:
     def __init__(self, settings: Settings, runner: Runner) -> None:
-        self._settings, self._runner = settings, runner
+        self._settings, self._runner, self._reader = settings, runner, settings.detector.reader
 
     @contextmanager
     def found(self, subjects: Sequence[Subject], check: Check) -> Iterator[None]:
@@ -75,7 +75,7 @@ class Finder:
         if tiling:
             # The cap applies after the merge, or it could leave a piece and drop its whole.
             selections = [replace(x, max_objects=self._settings.limits.objects) for x in selections]
-        found = boxes.read(tables, wholes, photos, selections)
+        found = boxes.read(tables, wholes, photos, selections, self._reader)
         for subject, (objects, is_capped) in zip(subjects, found, strict=True):
             subject.findings.objects, subject.findings.truncated = objects, is_capped
         if self._settings.detector.needs_room:
@@ -98,7 +98,7 @@ class Finder:
             half = second_look.planned(photo, fitting)
             search = Search(windows.placements(half, fitting), selection.lowest_score)
             with self._runner.decode([subject.upload], search, check) as (_, tables):
-                ((found, _),) = boxes.read(tables, half, photo[np.newaxis], [selection])
+                ((found, _),) = boxes.read(tables, half, photo[None], [selection], self._reader)
             findings.objects = second_look.merged(findings.objects, found, photo, fitting)
             findings.truncated |= len(findings.objects) > selection.max_objects
             del findings.objects[selection.max_objects :]
@@ -117,7 +117,7 @@ class Finder:
             job = Job(tiling.stage, [each.frame for each, _ in tiled], planned, lowest)
             (tables,) = self._runner.run([job], check)
             uncapped = [replace(each.options.selection, max_objects=most) for each, _ in tiled]
-            found = boxes.read(tables, planned, squares, uncapped)
+            found = boxes.read(tables, planned, squares, uncapped, self._reader)
             for (subject, square), (objects, is_capped) in zip(tiled, found, strict=True):
                 sightings[subject].append(Sighting(square, objects))
                 subject.findings.truncated |= is_capped
@@ -134,8 +134,12 @@ class Finder:
 
 
 def _without_doubles(objects: list[Detection]) -> list[Detection]:
-    corners = np.array([each.box_xyxy for each in objects]).reshape(-1, 4)
-    dropped = set(doubles.among(corners, np.array([each.class_id for each in objects])))
+    class_ids = np.array([each.class_id for each in objects])
+    if (corners := merging.rotated_boxes(objects)) is not None:
+        dropped = set(doubles.among_rotated(corners, class_ids))
+    else:
+        upright = np.array([each.box_xyxy for each in objects]).reshape(-1, 4)
+        dropped = set(doubles.among(upright, class_ids))
     return [each for place, each in enumerate(objects) if place not in dropped]
 
 

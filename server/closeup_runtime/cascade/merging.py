@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from closeup_runtime.cascade import rotated
+from closeup_runtime.cascade.heads import boxes
 from closeup_runtime.cascade.overlaps import area, meeting
 from closeup_runtime.cascade.windows import PixelBox
 from closeup_runtime.contract.document import Detection
@@ -38,6 +40,7 @@ class _Boxes(NamedTuple):
     numbers: Array  # Among the boxes of all views.
     xyxy: Array
     is_cut: Array
+    corners: Array | None  # Of rotated boxes.
 
 
 def merge(sightings: Sequence[Sighting], photo: PixelBox, across_classes: bool) -> list[Detection]:
@@ -67,7 +70,7 @@ def merge(sightings: Sequence[Sighting], photo: PixelBox, across_classes: bool) 
             pieces += (x for x in twins[member] if is_cut[number] and x not in settled)
             is_confirmed |= any(x in in_whole and x not in settled for x in twins[member])
             settled.update(twins[member])
-        joined = _joined([found[each] for each in pieces])
+        joined = _joined([found[each] for each in pieces], photo)
         if is_confirmed or _is_small(np.array(joined.box_xyxy), is_cut[number], whole_boxes, photo):
             merged.append(joined)
     return sorted(merged, key=lambda each: -each.score)
@@ -89,7 +92,15 @@ def _as_arrays(sightings: Sequence[Sighting], photo: PixelBox) -> Iterator[_Boxe
         xyxy = np.array([each.box_xyxy for each in objects])
         reach = _NEAR_THE_EDGE * max(seen[2] - seen[0], seen[3] - seen[1])
         is_cut = ((np.abs(xyxy - seen) <= reach) & np.not_equal(seen, photo)).any(axis=1)
-        yield _Boxes(np.arange(start, start := start + len(objects)), xyxy, is_cut)
+        numbers = np.arange(start, start := start + len(objects))
+        yield _Boxes(numbers, xyxy, is_cut, rotated_boxes(objects))
+
+
+def rotated_boxes(objects: list[Detection]) -> Array | None:
+    """The corners of one detector's objects, or None if their boxes are upright."""
+    if not objects or objects[0].angle is None:
+        return None
+    return np.array([each.points for each in objects])[..., :2]
 
 
 def _pairs(seen: Array, views: list[_Boxes]) -> Iterator[tuple[int, int]]:
@@ -111,16 +122,36 @@ def same_boxes(first: Array, second: Array) -> Array:
 
 
 def _alike(first: _Boxes, second: _Boxes, shared: Array) -> Array:
-    rows, columns = meeting(first.xyxy, shared), meeting(second.xyxy, shared)
-    is_alike, both = same_boxes(rows, columns), area(meeting(rows[:, np.newaxis], columns))
+    (rows, all_of_rows), (columns, all_of_columns) = _areas(first, shared), _areas(second, shared)
+    rows, all_of_rows = rows[:, np.newaxis], all_of_rows[:, np.newaxis]
+    both = area(meeting(meeting(first.xyxy, shared)[:, np.newaxis], second.xyxy))
+    if first.corners is not None and second.corners is not None:
+        ours, theirs = both.nonzero()
+        both[ours, theirs] = rotated.shared_area(first.corners[ours], second.corners[theirs])
+        # A rotated box may reach out of its view.
+        both = np.minimum(both, np.minimum(rows, columns))
+    is_alike: Array = both > _SAME_IOU * (rows + columns - both)
     # A detector takes a limb at a tile's edge for a small object.
     cut_rows, cut_columns = first.is_cut[:, np.newaxis], second.is_cut
-    is_alike |= cut_rows & ~cut_columns & (both > _INSIDE * area(first.xyxy)[:, np.newaxis])
-    is_alike |= cut_columns & ~cut_rows & (both > _INSIDE * area(second.xyxy))
+    is_alike |= cut_rows & ~cut_columns & (both > _INSIDE * all_of_rows)
+    is_alike |= cut_columns & ~cut_rows & (both > _INSIDE * all_of_columns)
     return is_alike
 
 
-def _joined(pieces: list[Detection]) -> Detection:
-    """With the class, the score and the points of the first."""
+def _areas(view: _Boxes, shared: Array) -> tuple[Array, Array]:
+    """Of each box: inside `shared`, and in all."""
+    if view.corners is None:
+        return area(meeting(view.xyxy, shared)), area(view.xyxy)
+    upright = rotated.corners(shared[np.newaxis], np.zeros(1))
+    return rotated.shared_area(upright, view.corners), rotated.area(view.corners)
+
+
+def _joined(pieces: list[Detection], photo: PixelBox) -> Detection:
+    """With the class, the score and the points of the first. A rotated box keeps its direction."""
+    if pieces[1:] and (corners := rotated_boxes(pieces)) is not None:
+        whole = rotated.around(corners.reshape(-1, 2), like=corners[0])[np.newaxis]
+        (points,), (angle,) = (each.tolist() for each in boxes.as_points(whole))
+        (hull,) = boxes.clamp(rotated.hulls(whole), photo).tolist()
+        return replace(pieces[0], box_xyxy=hull, points=points, angle=angle)
     left, top, right, bottom = zip(*(each.box_xyxy for each in pieces), strict=True)
     return replace(pieces[0], box_xyxy=[min(left), min(top), max(right), max(bottom)])

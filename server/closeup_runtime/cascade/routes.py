@@ -1,6 +1,7 @@
 """Which objects a stage sees, and which part of each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,9 @@ def views(name: str, route: Route, fitting: Fitting, photos: Sequence[Findings])
     regions, is_shown = regions_of(route, boxes, [photos[number].size_hw for number, _ in routed])
     for index in np.flatnonzero(~is_shown):
         routed[index][1].answers.skipped[name] = "too_small"
+    for index in np.flatnonzero(is_shown) if fitting.fills_background else ():
+        if not (mask := routed[index][1].mask) or mask.is_empty:
+            routed[index][1].answers.skipped[name], is_shown[index] = "no_mask", False
 
     if route.template:
         matrices = []
@@ -50,6 +54,8 @@ def views(name: str, route: Route, fitting: Fitting, photos: Sequence[Findings])
     else:
         planned = windows.onto(regions[is_shown], fitting)
     shown = [routed[index] for index in np.flatnonzero(is_shown).tolist()]
+    if fitting.fills_background:
+        planned = replace(planned, masks=np.array([each.mask for _, each in shown], object))
     return Views([x for _, x in shown], [x for x, _ in shown], planned, regions[is_shown])
 
 

@@ -24,12 +24,15 @@ class Windows:
     # The rest is padding.
     sizes_hw: Array
     corners: Array
+    # [N] objects: the Mask of what each one shows, if the background is to be filled in.
+    masks: Array | None = None
 
     def __len__(self) -> int:
         return len(self.matrices)
 
     def __getitem__(self, chosen: slice | list[int] | Array) -> "Windows":
-        return Windows(self.matrices[chosen], self.sizes_hw[chosen], self.corners[chosen])
+        masks = None if self.masks is None else self.masks[chosen]
+        return Windows(self.matrices[chosen], self.sizes_hw[chosen], self.corners[chosen], masks)
 
 
 def onto(boxes_xyxy: ArrayLike, fitting: Fitting) -> Windows:

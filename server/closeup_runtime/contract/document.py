@@ -3,8 +3,9 @@
 import json
 from dataclasses import dataclass, field
 
+from closeup_runtime.contract.masks import Mask
 from closeup_runtime.contract.parameters import NO_CLASS
-from closeup_runtime.settings import Route, Settings, Size
+from closeup_runtime.settings import Reader, Route, Settings, Size
 
 FORMAT = 1
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
@@ -35,6 +36,9 @@ class Detection:
     class_id: int
     score: float
     points: list[list[float]] = field(default_factory=list)  # x, y and score.
+    # Of a rotated box, in degrees. Its corners are then the points.
+    angle: float | None = None
+    mask: Mask | None = None
     answers: Answers = field(default_factory=Answers)
     parts: dict[str, list["Detection"]] = field(default_factory=dict)
 
@@ -60,8 +64,9 @@ def entry(labels: list[str], class_id: int, score: float) -> Entry:
     return {"label": label, "class_id": class_id, "score": round(score * 1e4) / 1e4}
 
 
-def write(settings: Settings, findings: Findings) -> str:
-    objects = [_object(settings, settings.detector.labels, each) for each in findings.objects]
+def write(settings: Settings, findings: Findings, with_masks: bool = False) -> str:
+    labels, masks_hw = settings.detector.labels, findings.size_hw if with_masks else None
+    objects = [_object(settings, labels, each, masks_hw) for each in findings.objects]
     (height, width), truncated = findings.size_hw, findings.truncated
     return _text(settings, width=width, height=height, truncated=truncated, objects=objects)
 
@@ -87,6 +92,7 @@ def describe(settings: Settings) -> str:
                 aligns=bool(each.route.template),
                 template=each.route.template,
                 size=each.route.template and each.stage.fitting.size_hw,
+                fills_background=each.stage.fitting.fills_background,
             ),
         }
         for name, each in settings.classifiers.items()
@@ -96,7 +102,7 @@ def describe(settings: Settings) -> str:
             "labels": each.labels,
             "of": routed(each.route),
             "max_objects": each.selection.max_objects,
-            **_with_content(points=each.points),
+            **_shapes(each.reader),
         }
         for name, each in settings.parts.items()
     }
@@ -106,7 +112,7 @@ def describe(settings: Settings) -> str:
         min_score=detector.min_score,
         class_min_score={detector.labels[x]: y for x, y in detector.class_min_scores.items()},
         parts=parts,
-        points=detector.points,
+        **_shapes(detector.reader),
         tiles=tiles,
     )
     return _text(
@@ -114,14 +120,28 @@ def describe(settings: Settings) -> str:
     )
 
 
-def _object(settings: Settings, labels: list[str], found: Detection) -> Entry:
+def _shapes(reader: Reader) -> Entry:
+    """What a detector's objects have besides a box."""
+    points, is_rotated = reader.fields.reported_points, reader.fields.has_angle
+    return _with_content(points=points, rotated=is_rotated, masks=reader.gives_masks)
+
+
+def _object(
+    settings: Settings, labels: list[str], found: Detection, masks_hw: Size | None
+) -> Entry:
     fields = {"box": found.box_xyxy, **entry(labels, found.class_id, found.score)}
     if found.points:
         fields["points"] = found.points
+    if found.angle is not None:
+        fields["angle"] = found.angle
+    if found.mask and masks_hw:
+        fields["mask"] = found.mask.encoded(masks_hw)
     fields |= found.answers.fields()
     if found.parts:
         fields["parts"] = {
-            name: [_object(settings, settings.parts[name].labels, each) for each in objects]
+            name: [
+                _object(settings, settings.parts[name].labels, each, masks_hw) for each in objects
+            ]
             for name, objects in found.parts.items()
         }
     return fields

@@ -40,6 +40,7 @@ class Options:
     classifiers: dict[str, Ranking]
     boxes: list[GivenBox] | None  # They replace detection.
     parts: Sequence[str] = ()
+    masks: bool = False  # The result has them.
 
 
 def asks_for_description(given: Given, settings: Settings) -> bool:
@@ -64,7 +65,9 @@ def for_a_photo(given: Given, settings: Settings) -> Options:
     rankings = {x: _ranking(x, asked, settings) for x in chosen if x in settings.classifiers}
     needed = {*chosen, *(settings.classifiers[name].route.part for name in rankings)}
     parts = [name for name in settings.parts if name in needed]
-    return Options(selection, rankings, asked.get("boxes"), parts)
+    if (masks := asked.get("masks", settings.gives_masks)) and not settings.gives_masks:
+        raise values.invalid("masks", "can't be true, since this cascade has none")
+    return Options(selection, rankings, asked.get("boxes"), parts, masks)
 
 
 def for_crops(given: Given, settings: Settings) -> tuple[str, Ranking]:

@@ -29,6 +29,7 @@ FOR_A_PHOTO = (
     Parameter("boxes", "boxes", "the caller's own boxes, in place of detection"),
     Parameter("classifiers", "classifiers", "only this classifier or part"),
     _TOP_K,
+    Parameter("masks", "switch", "a segmentation model's masks"),
 )
 DESCRIBE = Parameter("describe", "switch", "the cascade's description, in place of a result")
 FOR_CROPS = (Parameter("classifier", "classifiers", "the one to run"), _CLASS_SCORE, _TOP_K)

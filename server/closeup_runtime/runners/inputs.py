@@ -27,7 +27,26 @@ def for_crop(
     if fitting.pads:
         strips = blanks(windows, np.arange(len(windows)), fitting.size_hw)
         inputs["BLANKS"] = strips.reshape(1, -1, 2, 3)
+    if fitting.fills_background:
+        inputs["MASKS"] = masks(windows, fitting.size_hw)[np.newaxis]
     return inputs
+
+
+def masks(windows: Windows, size_hw: Size) -> Array:
+    """[N, height, width, 1]: 1 where the pixel of the photo under a crop's pixel is the object's.
+
+    Windows without masks, such as a caller's own crops, keep all their pixels.
+    """
+    kept = np.ones((len(windows), *size_hw, 1), np.uint8)
+    for place, mask in enumerate(() if windows.masks is None else windows.masks):
+        matrix = windows.matrices[place]
+        # Rounding keeps a point on the border of two pixels from falling into the earlier one.
+        columns, rows = (
+            np.floor((matrix[n, n] * (np.arange(side) + 0.5) + matrix[n, 2]).round(6))
+            for n, side in enumerate(size_hw[::-1])
+        )
+        kept[place, ..., 0] = mask.covers(columns, rows)
+    return kept
 
 
 def blanks(windows: Windows, numbers: Array, size_hw: Size) -> Array:

@@ -151,6 +151,9 @@ def _sampled(pipeline: DaliPipeline, job: Job) -> TensorList:
         numbers = np.arange(len(matrices)) - np.repeat([start for start, _ in spans], counts)
         strips = inputs.blanks(job.windows, numbers, job.stage.fitting.size_hw)
         samples["BLANKS"] = [strips[start:stop].reshape(-1, 2, 3) for start, stop in spans]
+    if job.stage.fitting.fills_background:
+        masks = inputs.masks(job.windows, job.stage.fitting.size_hw)
+        samples["MASKS"] = [masks[start:stop] for start, stop in spans]
     return pipeline.run(samples)[0]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from closeup_runtime.cascade import tiles
 from closeup_runtime.cascade.runner import Check, Upload
-from closeup_runtime.contract import document, options
+from closeup_runtime.contract import document, masks, options
 from closeup_runtime.contract.errors import RequestError
 from closeup_runtime.contract.options import Options
 from closeup_runtime.serving import metrics
@@ -80,6 +80,8 @@ class FrontDoor:
             return document.describe(services.settings)
         asked = self._defaults if given == {} else options.for_a_photo(given, services.settings)
         photo = self._reader.read_header(call.request.inputs["IMAGE"].item())
+        if asked.masks:
+            masks.check_size(photo.size_hw)
         if asked.boxes:
             self._check_crops([each.box_xyxy for each in asked.boxes], photo)
         if asked.boxes is None and (tiling := services.settings.detector.tiling):
@@ -95,7 +97,8 @@ class FrontDoor:
             uploads, [x.options for x in tasks], check
         ):
             services.metrics.observe(metrics.OBJECTS, len(findings.objects))
-            yield tasks[place], document.write(services.settings, findings)
+            task = tasks[place]
+            yield task, document.write(services.settings, findings, task.options.masks)
 
     def _check_crops(self, boxes_xyxy: list[list[float]], photo: Photo) -> None:
         # Until it is decoded, a photo may still turn, so either side may be the longer.

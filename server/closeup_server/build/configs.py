@@ -157,24 +157,20 @@ class Configs:
         _resize(config, "OUTPUT", network.output_dims)
         first = self._models.name(Role.CROP if name else Role.TILE_CROP, name)
         crop = _chain(config, first, [each.name for each in self._models.chain(name)], "OUTPUT")
-        if fitting.pads:
-            config.proto.input.add(name="BLANKS", data_type=schema.TYPE_FP32, dims=[-1, 2, 3])
-            crop.input_map["BLANKS"] = "BLANKS"
+        for key, (kind, dims) in _further_inputs(fitting).items():
+            config.proto.input.add(name=key, data_type=kind, dims=dims)
+            crop.input_map[key] = key
         return config
 
     def crop(self, name: str, network: Network, fitting: Fitting, workers: Workers) -> Config:
         warm_up = inputs.for_crop(windows.onto_all(_WARM_UP_HW, fitting), fitting)
         config = self._clone(Role.CROP if name else Role.TILE_CROP, name, warm_up)
         _declare_tensor(config, network)
-        if fitting.pads:
-            kind = schema.TYPE_FP32
-            config.proto.input.add(
-                name="BLANKS", data_type=kind, dims=[-1, 2, 3], allow_ragged_batch=True
-            )
-            sample = schema.ModelWarmup.Input(
-                data_type=kind, dims=[4, 2, 3], input_data_file="BLANKS"
-            )
-            config.proto.model_warmup[0].inputs["BLANKS"].CopyFrom(sample)
+        for key, (kind, dims) in _further_inputs(fitting).items():
+            config.proto.input.add(name=key, data_type=kind, dims=dims, allow_ragged_batch=True)
+            shape = warm_up[key].shape[1:]
+            sample = schema.ModelWarmup.Input(data_type=kind, dims=shape, input_data_file=key)
+            config.proto.model_warmup[0].inputs[key].CopyFrom(sample)
         return self._dali(config, workers)
 
     def _clone(
@@ -196,6 +192,14 @@ class Configs:
         _resize(config, "OUTPUT", network.output_dims)
         _set(config, intra_op_thread_count=workers.threads)
         return config
+
+
+def _further_inputs(fitting: Fitting) -> dict[str, tuple[Any, list[int]]]:
+    """The type and dims of each input that a pipeline takes besides a frame and its windows."""
+    further = {"BLANKS": (schema.TYPE_FP32, [-1, 2, 3])} if fitting.pads else {}
+    if fitting.fills_background:
+        further["MASKS"] = (schema.TYPE_UINT8, [-1, *fitting.size_hw, 1])
+    return further
 
 
 def _as_text(models: Models) -> str:

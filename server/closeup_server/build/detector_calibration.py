@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from closeup_runtime import rows
-from closeup_runtime.cascade import merging
+from closeup_runtime.cascade import merging, windows
+from closeup_runtime.cascade.heads import boxes
+from closeup_runtime.settings import Selection
 from closeup_runtime.tensors import Array
 from closeup_server.build import local_cascade, samples, served_graphs
 from closeup_server.files.photo_files import spread
@@ -44,9 +46,14 @@ def to_int8(plan: Plan, stage: str) -> Network:
 
 
 def _objects(plan: DetectorPlan, network: Network, inputs: list[Array]) -> list[Array]:
+    """For each input, the box, the score and the class of its objects."""
     run = local_cascade.to_rows(plan, served_graphs.detector(plan, False, _SLOTS, network))
-    tables = (run(each)[0, :-1] for each in inputs)
-    return [each[each[:, rows.SCORE] >= plan.min_score] for each in tables]
+    whole, selection = windows.all_of(network.size_hw), Selection(plan.min_score, {}, None, _SLOTS)
+    window, tables = windows.onto(whole, plan.fitting(None)), []
+    for each in inputs:
+        ((found, _),) = boxes.read(run(each), window, whole, [selection], plan.reader)
+        tables.append(np.reshape([(*x.box_xyxy, x.score, x.class_id) for x in found], (-1, 6)))
+    return tables
 
 
 def _report(table: str, calibrating: int, fp32: list[Array], quantised: list[Array]) -> None:

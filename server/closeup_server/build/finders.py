@@ -40,7 +40,7 @@ def settings(
                 own.min_score, own.class_min_scores, own.class_ids, most, own.drops_doubles
             )
             parts[name] = Part(
-                route, stage, own.labels, selection, own.points, own.source.family.needs_room
+                route, stage, own.labels, selection, own.reader, own.source.family.needs_room
             )
             continue
         detector = Detector(
@@ -49,7 +49,7 @@ def settings(
             own.class_ids,
             own.min_score,
             own.class_min_scores,
-            own.points,
+            own.reader,
             Tiling(plan.tiles, stage, own.across_classes) if plan.tiles and stage else None,
             plan.takes_the_photo,
             own.drops_doubles,

@@ -85,4 +85,6 @@ def _crop(
         "fill": fill,
         "normalisation": normalisation and asdict(normalisation),
     }
+    if fitting.fills_background:
+        settings["fills_background"] = True
     return Pipeline("crop.py", settings)

@@ -9,6 +9,7 @@ from closeup_server.build.precision import in_its_precision
 from closeup_server.config import Layout
 from closeup_server.graphs import boxes, nms
 from closeup_server.graphs.graph import Graph, Network
+from closeup_server.networks.detectors import segmenters
 from closeup_server.networks.detectors.family import Family, Trial
 from closeup_server.networks.exports import adapt
 from closeup_server.plan.detector_plan import DetectorPlan
@@ -26,7 +27,7 @@ def detector(
 
     With a decoder there are two, and the user's Python runs between them. The ensemble also parts
     them for TensorRT, which would choose FP16 for the boxes and has no profile for what NMS gives.
-    The fused layout runs NMS as a second graph, on the host.
+    The fused layout runs NMS as a second graph, on the host. Rotated boxes get theirs in the door.
     OpenVINO needs no second graph for BF16, since it keeps what follows the last layer in FP32.
     """
     network, family = network or plan.source.load(), plan.source.family
@@ -40,16 +41,16 @@ def detector(
     if plan.decoder or (plan.execution.accelerator, layout) == ("tensorrt", "ensemble"):
         graph.output("OUTPUT", output, dims)
         first.append(Network(graph.model, network.size_hw, dims, network.batches))
-        dims = (nms.MAX_CANDIDATES, rows.width()) if plan.decoder else dims
+        dims = (nms.MAX_CANDIDATES, rows.Fields().width) if plan.decoder else dims
         graph = Graph.after(replace(network, output_dims=dims))
         output = graph.input
-    found = boxes.best_class(graph, family.decode(graph, output, dims, plan.source.reading))
-    if plan.source.reading.box_units == "fractions":
-        found = boxes.from_fractions(graph, found)
+    found = _decoded(graph, output, dims, plan)
 
     classes = 1 if plan.across_classes else len(plan.labels)
     if not plan.runs_nms:
         nms.add_output_without_nms(graph, found, slots)
+    elif not plan.has_nms_in_a_graph:
+        slots = nms.add_output_before_nms(graph, found)
     elif layout == "fused" and not first:
         dims = nms.add_candidates(graph, found)
         first.append(Network(graph.model, network.size_hw, dims, network.batches, size_step))
@@ -57,8 +58,22 @@ def detector(
         nms.add_output_for_candidates(graph, found, classes, plan.nms_iou, slots)
     else:
         nms.add_output(graph, found, classes, plan.nms_iou, slots)
-    dims = (slots + 1, rows.width(plan.points))
+    dims = (slots + 1 + plan.fields.prototype_rows, plan.fields.width)
     return [*first, Network(graph.model, network.size_hw, dims, network.batches, size_step)]
+
+
+def _decoded(
+    graph: Graph, output: str, dims: tuple[int, ...], plan: DetectorPlan
+) -> boxes.Detections:
+    source, table = plan.source, output
+    if source.table_dims:
+        table, dims = segmenters.table_in(graph, output, source.table_dims), source.table_dims
+    found = boxes.best_class(graph, source.family.decode(graph, table, dims, source.reading))
+    if source.reading.box_units == "fractions":
+        found = boxes.from_fractions(graph, found)
+    if plan.masks:
+        found = segmenters.add_prototypes(graph, found, output, dims, plan.fields.prototype_rows)
+    return found
 
 
 def in_its_type(graph: Network, execution: Execution, layout: Layout) -> Network:

@@ -61,10 +61,8 @@ class Table(BaseModel):
     @classmethod
     def _refuse_booleans(cls, value: object, info: ValidationInfo) -> object:
         """Pydantic would read them as 0 and 1."""
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and kind not in (bool, bool | None):
             raise ValueError("true and false are not valid here")
         return value
 
@@ -97,6 +95,8 @@ class BoxesConfig(ExecutionConfig):
     class_min_score: dict[str, Threshold] = {}
     nms: Annotated[Literal["distinct", "per_class", "all_classes"], _ANY_CASE] = "distinct"
     nms_iou: Fraction = 0.45
+    # None serves them wherever it can.
+    masks: bool | None = None
 
 
 class RegionConfig(Table):
@@ -149,6 +149,7 @@ class ClassifierConfig(RegionConfig, ExecutionConfig):
     size: Sides | None = None
     resize: Annotated[Fit | None, _ANY_CASE] = None
     interpolation: Annotated[Interpolation | None, _ANY_CASE] = None
+    background: Annotated[Literal["keep", "fill"], _ANY_CASE] = "keep"
     fill: Annotated[int, Field(ge=0, le=255)] | None = None
     color_order: ColorOrder = None
     mean: Means | None = None

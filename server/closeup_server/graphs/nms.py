@@ -9,7 +9,7 @@ from onnx import TensorProto
 from closeup_runtime import rows
 from closeup_runtime.settings import LOWEST_SCORE
 from closeup_runtime.tensors import Array
-from closeup_server.graphs.boxes import Detections, Points
+from closeup_server.graphs.boxes import Detections, as_rows
 from closeup_server.graphs.graph import Graph, Operand
 
 # The largest TopK that TensorRT accepts.
@@ -44,10 +44,7 @@ def add_candidates(graph: Graph, found: Detections) -> tuple[int, int]:
 
     NMS itself reads back from the device, which a CUDA graph can't. This part can be one.
     """
-    columns = [found.boxes_xyxy, found.scores, found.class_ids]
-    if found.points:
-        columns.append(_with_scores(graph, found.points.values, found.points))
-    table, count = graph.op("Concat", *columns, axis=2), min(found.count, MAX_CANDIDATES)
+    table, count = as_rows(graph, found), min(found.count, MAX_CANDIDATES)
     if found.count > count:
         scores = graph.op("Flatten", found.scores)
         if graph.any_size:
@@ -56,10 +53,9 @@ def add_candidates(graph: Graph, found: Detections) -> tuple[int, int]:
             table, scores = graph.op("Pad", table, pads), graph.op("Pad", found.scores, pads)
             scores = graph.op("Flatten", scores)
         _, places = graph.top_k(scores, count)
-        table = _take(graph, table, places, _width(found))
-    dims = (-1 if graph.any_size else count, _width(found))
-    graph.output("OUTPUT", table, dims)
-    return dims
+        table = _take(graph, table, places, found.width)
+    count = -1 if graph.any_size else count
+    return _add_table(graph, found, table, count, _prototype_rows(graph, found))
 
 
 def add_output_for_candidates(
@@ -70,22 +66,27 @@ def add_output_for_candidates(
     A box can only be suppressed by a better one. So the rows below the input LOWEST_SCORE, which
     are nearly all, are left out first, and those above it fare as they would among all.
     """
-    every_score = graph.op("Gather", graph.input, rows.SCORE, axis=2)
+    candidates, prototypes = graph.input, None
+    if pixels := found.extras.pixels:
+        count = min(found.count, MAX_CANDIDATES)
+        candidates = graph.op("Slice", graph.input, [0], [count], [1])
+        prototypes = graph.op("Slice", graph.input, [count], [count + pixels], [1])
+    every_score = graph.op("Gather", candidates, rows.SCORE, axis=2)
     is_wanted = graph.op("GreaterOrEqual", every_score, graph.number_input("LOWEST_SCORE"))
     counts = graph.op("ReduceSum", graph.cast(is_wanted), [1], keepdims=0)
     most = graph.op(
         "Cast", graph.op("Max", graph.op("ReduceMax", counts), 1.0), to=TensorProto.INT64
     )
     scores, places = graph.top_k(graph.op("Where", is_wanted, every_score, 0.0), most)
-    table = _take(graph, graph.input, places, _width(found))
+    table = _take(graph, candidates, places, found.width)
 
     boxes = graph.columns(table, rows.BOX.start, rows.BOX.stop)
     class_ids = graph.op("Gather", table, rows.CLASS_ID, axis=2)
     survivors = _suppress(graph, _apart(graph, boxes, class_ids, classes), scores, iou, slots)
 
     scores, order = graph.top_k(survivors, graph.op("Min", most, [slots + 1]))
-    table = _take(graph, table, order, _width(found))
-    others = graph.columns(table, rows.SCORE + 1, _width(found))
+    table = _take(graph, table, order, found.width)
+    others = graph.columns(table, rows.SCORE + 1, found.width)
     boxes = graph.columns(table, rows.BOX.start, rows.BOX.stop)
     table = graph.op("Concat", boxes, graph.op("Unsqueeze", scores, [2]), others, axis=2)
     missing = graph.op("Sub", [slots + 1], graph.op("Shape", table, start=1, end=2))
@@ -93,10 +94,10 @@ def add_output_for_candidates(
     if found.count > MAX_CANDIDATES:
         # The candidates are sorted then, and the last has the lowest score that passed their cap.
         weakest = graph.op("Unsqueeze", graph.op("Gather", every_score, [-1], axis=1), [2])
-        floor = np.full((slots + 1, _width(found)), -np.inf)
+        floor = np.full((slots + 1, found.width), -np.inf)
         floor[-1, rows.SCORE] = 0
         table = graph.op("Max", table, graph.op("Add", floor, weakest))
-    graph.output("OUTPUT", table, [slots + 1, _width(found)])
+    _add_table(graph, found, table, slots + 1, prototypes)
 
 
 def add_output_without_nms(graph: Graph, found: Detections, slots: int) -> None:
@@ -105,6 +106,17 @@ def add_output_without_nms(graph: Graph, found: Detections, slots: int) -> None:
     weakest = graph.columns(ranked, found.count - 1, found.count)
     found = _padded(graph, replace(found, scores=scores), [0, 0, 0, 0, slots + 1, 0])
     _fill_slots(graph, found, graph.op("Flatten", found.scores), None, weakest, slots)
+
+
+def add_output_before_nms(graph: Graph, found: Detections) -> int:
+    """Adds an output with a slot for every candidate, best first, and returns their number.
+
+    ONNX has no NMS for rotated boxes, so the front door runs it on those that score enough.
+    """
+    slots = min(found.count, MAX_CANDIDATES - 1)
+    found = _padded(graph, found, [0, 0, 0, 0, 1, 0]) if slots == found.count else found
+    _fill_slots(graph, found, graph.op("Flatten", found.scores), None, None, slots)
+    return slots
 
 
 def _fill_slots(
@@ -126,26 +138,30 @@ def _fill_slots(
     if weakest:
         cutoff = graph.op("Max", cutoff, weakest)
     scores = graph.op("Concat", graph.columns(best, 0, slots), cutoff, axis=1)
-    columns = [
-        _take(graph, found.boxes_xyxy, order, 4),
-        graph.op("Unsqueeze", scores, [2]),
-        _take(graph, found.class_ids, order, 1),
-    ]
-    if found.points:
-        columns.append(_take_points(graph, found.points, order))
-    graph.output("OUTPUT", graph.op("Concat", *columns, axis=2), [slots + 1, _width(found)])
+    taken = found.changed(lambda tensor, width: _take(graph, tensor, order, width))
+    table = as_rows(graph, replace(taken, scores=graph.op("Unsqueeze", scores, [2])))
+    _add_table(graph, found, table, slots + 1, _prototype_rows(graph, found))
 
 
-def _width(found: Detections) -> int:
-    return rows.width(found.points.count if found.points else 0)
+def _prototype_rows(graph: Graph, found: Detections) -> str | None:
+    """They share the one output, so that they take every way that the boxes take."""
+    if not (extras := found.extras).prototypes:
+        return None
+    return graph.op("Pad", extras.prototypes, [0, 0, found.width - extras.count, 0, 0, 0])
+
+
+def _add_table(
+    graph: Graph, found: Detections, table: str, count: int, prototypes: str | None
+) -> tuple[int, int]:
+    """Adds the output, and returns its dims."""
+    table = graph.op("Concat", table, prototypes, axis=1) if prototypes else table
+    dims = (count + found.extras.pixels, found.width)
+    graph.output("OUTPUT", table, dims)
+    return dims
 
 
 def _padded(graph: Graph, found: Detections, pads: Operand) -> Detections:
-    tensors = (found.boxes_xyxy, found.scores, found.class_ids)
-    boxes, scores, class_ids = (graph.op("Pad", each, pads) for each in tensors)
-    if points := found.points:
-        points = replace(points, values=graph.op("Pad", points.values, pads))
-    return Detections(found.count, boxes, scores, class_ids, points)
+    return found.changed(lambda tensor, _: graph.op("Pad", tensor, pads))
 
 
 def _padding(graph: Graph, scores: str, count: int, wanted: int) -> Operand:
@@ -159,19 +175,6 @@ def _padding(graph: Graph, scores: str, count: int, wanted: int) -> Operand:
 def _take(graph: Graph, table: str, order: str, width: int) -> str:
     indices = graph.op("Expand", graph.op("Unsqueeze", order, [2]), [1, 1, width])
     return graph.op("GatherElements", table, indices, axis=1)
-
-
-def _take_points(graph: Graph, points: Points, order: str) -> str:
-    taken = _take(graph, points.values, order, points.count * points.fields)
-    return _with_scores(graph, taken, points)
-
-
-def _with_scores(graph: Graph, values: str, points: Points) -> str:
-    """With a score of 1 where the network gives none."""
-    if points.fields == rows.POINT_FIELDS:
-        return values
-    pairs = graph.op("Reshape", values, [0, 0, points.count, 2])
-    return graph.op("Reshape", graph.op("Pad", pairs, [0] * 7 + [1], 1.0), [0, 0, -1])
 
 
 def _apart(graph: Graph, boxes: str, class_ids: str, classes: int) -> str:

@@ -2,21 +2,18 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import get_args
-
-import pooch
 
 from closeup_runtime.settings import Limits
 from closeup_server.config import Config, Layout
 from closeup_server.config.default import classifiers_for
 from closeup_server.errors import ConfigError
-from closeup_server.networks.exports import export
-from closeup_server.plan import classifier_plan, detector_plan, part_plan
+from closeup_server.plan import classifier_plan, detector_plan, digests, part_plan
 from closeup_server.plan.classifier_plan import ClassifierPlan
 from closeup_server.plan.detector_plan import DetectorPlan
-from closeup_server.plan.execution import Execution, Photos
+from closeup_server.plan.execution import Execution
 from closeup_server.plan.part_plan import PartPlan
 from closeup_server.plan.sizing import Device
 
@@ -65,7 +62,7 @@ class Plan:
         """Of the weights and all that shapes the graphs, wherever the files lie."""
         cascade = (self.name, self.detector, self.tiles, self.takes_the_photo, self.parts)
         parts = (*cascade, self.classifiers, self.limits.objects, device, self.folds_normalisation)
-        return hashlib.sha256(json.dumps(parts, default=_content).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(parts, default=digests.content).encode()).hexdigest()
 
     def builds(self) -> set[str]:
         """Of this cascade on any device, and wherever it normalises."""
@@ -117,16 +114,3 @@ def _detector(config: Config, folder: Path, allow_fallback: bool) -> DetectorPla
     is_exact = all(each.precision in ("fp32", "fp16") for each in config.classifiers.values())
     trims = (config.detector.padding or ("full" if is_exact else "least")) == "least"
     return detector_plan.make("detector", config.detector, folder, allow_fallback, trims)
-
-
-def _content(value: object) -> object:
-    """What stands for a part of the plan in its digest."""
-    if isinstance(value, Path):
-        others = [] if value.suffix in (".safetensors", ".py") else export.external_data(value)
-        return [pooch.file_hash(file) for file in (value, *others)]
-    if isinstance(value, Photos):
-        return value.digests
-    if is_dataclass(value):
-        parts = {each.name: getattr(value, each.name) for each in fields(value) if each.compare}
-        return {name: part for name, part in parts.items() if not callable(part)}
-    raise TypeError(value)

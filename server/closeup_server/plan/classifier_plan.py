@@ -26,6 +26,7 @@ from closeup_server.networks.classifiers.source import Source, Training
 from closeup_server.networks.downloads import fetch
 from closeup_server.networks.exports import export
 from closeup_server.plan import example_folders, execution, model_files, route_plan
+from closeup_server.plan.digests import IF_USED
 from closeup_server.plan.example_folders import Examples
 from closeup_server.plan.execution import Execution
 
@@ -41,6 +42,7 @@ class Resize:
     fit: Fit
     interpolation: Interpolation
     fill: int
+    fills_background: bool = field(default=False, metadata=IF_USED)
 
     @property
     def antialiases(self) -> bool:
@@ -65,7 +67,7 @@ class ClassifierPlan:
 
     @property
     def fitting(self) -> Fitting:
-        return Fitting(self.source.size_hw, self.resize.fit)
+        return Fitting(self.source.size_hw, self.resize.fit, None, self.resize.fills_background)
 
 
 def make(
@@ -198,7 +200,7 @@ def _resize(table: str, config: ClassifierConfig, training: Training) -> Resize:
     fit = config.resize or ("pad_right" if is_a_line else "stretch")
     usual_fill = _GREY if fit == "pad_right" else 0
     fill = usual_fill if config.fill is None else config.fill
-    return Resize(fit, interpolation or "linear", fill)
+    return Resize(fit, interpolation or "linear", fill, config.background == "fill")
 
 
 def _for_bytes(fractions: tuple[float, ...]) -> tuple[float, ...]:

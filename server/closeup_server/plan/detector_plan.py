@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from closeup_runtime.decoder import Decoder
-from closeup_runtime.settings import Fitting
+from closeup_runtime.rows import Fields
+from closeup_runtime.settings import Fitting, Nms, Reader
 from closeup_server.config import BoxesConfig
 from closeup_server.errors import ConfigError
 from closeup_server.files import folders
@@ -13,7 +14,8 @@ from closeup_server.graphs.nms import MAX_CANDIDATES
 from closeup_server.networks import labels
 from closeup_server.networks.detectors import class_count, end_to_end
 from closeup_server.networks.detectors.source import Source
-from closeup_server.plan import detector_sources, execution, feeding
+from closeup_server.plan import detector_sources, execution, feeding, mask_plan
+from closeup_server.plan.digests import IF_USED
 from closeup_server.plan.execution import Execution
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ class DetectorPlan:
     trims_padding: bool
     execution: Execution
     table: str = field(compare=False)  # Its place in closeup.toml.
-    points: int = 0  # Of each object.
+    points: int = 0  # Landmarks of each object.
     # NMS lets boxes of different classes suppress each other.
     across_classes: bool = False
     # Of two labels for nearly the same box, only the better is reported.
@@ -38,6 +40,21 @@ class DetectorPlan:
     decoder: Path | None = None
     # As the table gives it. The source's reading has the units that hold.
     box_units: str | None = None
+    masks: bool = field(default=False, metadata=IF_USED)
+
+    @property
+    def fields(self) -> Fields:
+        """Of the rows that its last graph gives."""
+        reading, joining = self.source.reading, self.source.joining
+        if self.masks and joining and joining.prototypes:
+            return Fields(self.points, False, reading.mask_weights, joining.prototypes.size_hw)
+        return Fields(self.points, reading.has_angle)
+
+    @property
+    def reader(self) -> Reader:
+        is_left = self.runs_nms and not self.has_nms_in_a_graph
+        nms = Nms(self.nms_iou, self.across_classes) if is_left else None
+        return Reader(self.fields, self.source.size_hw, nms)
 
     @property
     def raw_outputs(self) -> dict[str, tuple[int, ...]]:
@@ -47,6 +64,10 @@ class DetectorPlan:
     @property
     def runs_nms(self) -> bool:
         return self.source.family.needs_nms or self.across_classes
+
+    @property
+    def has_nms_in_a_graph(self) -> bool:
+        return self.runs_nms and not self.source.reading.has_angle
 
     def fitting(self, size_step: int | None) -> Fitting:
         """`size_step` is the served graph's."""
@@ -62,6 +83,7 @@ def make(
     count = None if given is None else len(given)
     source = detector_sources.find(table, config, folder, count, allow_fallback)
     names = _labels(table, source, source.labels if given is None else given)
+    source = mask_plan.settle(table, config, source)
     plan = DetectorPlan(
         source=feeding.settle(table, config, source),
         labels=names,
@@ -81,6 +103,7 @@ def make(
         drops_doubles=config.nms == "distinct" and len(names) > 1,
         decoder=_decoder(table, config, folder, source, len(names)),
         box_units=config.box_units,
+        masks=source.reading.mask_weights > 0,
     )
     if "nms_iou" in config.model_fields_set and not plan.runs_nms:
         log.warning("%s.nms_iou is unused, since %s gives finished boxes.", table, source.weights)

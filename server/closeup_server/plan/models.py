@@ -38,5 +38,5 @@ def _before_nms(detector: DetectorPlan, layout: Layout) -> list[Role]:
     if detector.decoder:
         return [Role.DETECTOR_NETWORK, Role.DECODER]
     if layout == "fused":
-        return [Role.DETECTOR_NETWORK] if detector.runs_nms else []
+        return [Role.DETECTOR_NETWORK] if detector.has_nms_in_a_graph else []
     return [Role.DETECTOR_NETWORK] if detector.execution.accelerator == "tensorrt" else []

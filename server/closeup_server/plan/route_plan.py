@@ -12,6 +12,7 @@ from closeup_runtime.tensors import Array
 from closeup_server.config import ClassifierConfig, PartConfig, RegionConfig
 from closeup_server.errors import ConfigError
 from closeup_server.networks import labels
+from closeup_server.plan import mask_plan
 from closeup_server.plan.detector_plan import DetectorPlan
 
 # By the name of their part. None is the main detector, which may be lacking.
@@ -42,7 +43,9 @@ def for_classifier(table: str, config: ClassifierConfig, detectors: Detectors) -
         detectors.get(config.part),
     )
     if config.align:
-        _check_alignment(table, config, finder, detector.points if detector else 0)
+        _check_alignment(table, config, finder, detector.fields.reported_points if detector else 0)
+    if config.background == "fill":
+        mask_plan.check_background(table, config, finder, bool(detector and detector.masks))
     route = _route(f"{table}.classes", config.classes, config, finder, detector)
     return replace(route, part=config.part)
 
@@ -83,7 +86,11 @@ def _template(config: ClassifierConfig, size_hw: Size) -> Array:
 def _check_alignment(table: str, config: ClassifierConfig, finder: str, points: int) -> None:
     template = _template(config, (1, 1)).tolist()
     if len(template) != points:
-        remedy = "Use a detector with landmarks" if not points else "Give a list of as many places"
+        remedy = (
+            "Use a detector with landmarks or rotated boxes"
+            if not points
+            else "Give a list of as many places"
+        )
         raise ConfigError(
             f"{table}.align needs {len(template)} points of each object, but [{finder}] gives "
             f"{points or 'none'}. {remedy}, or remove it."

@@ -163,7 +163,7 @@ OFFSETS = np.random.default_rng(0).normal(size=(1, 500, 4))
 @pytest.mark.parametrize(
     ("outputs", "metadata", "message"),
     [
-        ([np.zeros((1, 20, CELLS))], {"task": "obb"}, "rotated boxes"),
+        ([np.zeros((1, 20, CELLS))], {"task": "semantic"}, "the task 'semantic'"),
         ([np.zeros((1, 10))], {"task": "classify"}, "is a classifier"),
         (
             [np.zeros((1, 56, CELLS))],

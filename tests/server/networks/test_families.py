@@ -118,8 +118,8 @@ def test_it_is_recognised_and_gives_the_known_objects(tmp_path, case):
 
 def test_the_cases_cover_every_family():
     names = {each.name for each in families.FAMILIES}
-    # test_detector_exports.py has YOLOX.
-    assert {each.family for each in CASES.values()} == names - {"yolox"}
+    # test_detector_exports.py has YOLOX, and test_shapes.py the rotated boxes.
+    assert {each.family for each in CASES.values()} == names - {"yolox", "obb"}
 
 
 @pytest.mark.parametrize(

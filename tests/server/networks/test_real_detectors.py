@@ -61,10 +61,9 @@ def pixels_of(path):
     ],
     ids=["deim", "segmentation", "first yolox"],
 )
-def test_the_dog(data, models, tmp_path, caplog, name, keys, score, box):
+def test_the_dog(data, models, tmp_path, name, keys, score, box):
     dog = best(plan_for(models(name), tmp_path, keys), pixels_of(data / "dog.jpg"), "dog")
     assert (dog.score, dog.box) == (pytest.approx(score, abs=0.06), pytest.approx(box, abs=8))
-    assert ("its masks not" in caplog.text) == ("seg" in name)
 
 
 @pytest.mark.parametrize(

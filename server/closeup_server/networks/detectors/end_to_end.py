@@ -23,7 +23,8 @@ def _read(trial: Trial) -> Reading | None:
 def _decode(graph: Graph, output: str, dims: tuple[int, ...], reading: Reading) -> Detections:
     boxes, scores, class_ids = (graph.columns(output, *span) for span in ((0, 4), (4, 5), (5, 6)))
     points = extra_columns.points_in(graph, output, 6, reading)
-    return Detections(dims[0], boxes, scores, class_ids, points)
+    extras = extra_columns.extras_in(graph, output, dims[1], reading)
+    return Detections(dims[0], boxes, scores, class_ids, points, extras)
 
 
 def _decode_plainly(rows: Array, _size_hw: Size, _reading: Reading) -> Decoded:

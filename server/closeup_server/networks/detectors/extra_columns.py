@@ -1,7 +1,7 @@
-"""What pose and segmentation models add at the end of each row: points, or weights for masks."""
+"""What some models add at the end of each row: points, weights for a mask, or an angle."""
 
 from closeup_runtime.tensors import Array
-from closeup_server.graphs.boxes import Points
+from closeup_server.graphs.boxes import Extras, Points
 from closeup_server.graphs.graph import Graph
 from closeup_server.networks.detectors import signs
 from closeup_server.networks.detectors.family import Reading, Trial, Units
@@ -9,6 +9,7 @@ from closeup_server.networks.detectors.family import Reading, Trial, Units
 
 def read(values: Array, trial: Trial, units: Units, has_classes: bool = True) -> Reading | None:
     """`values` are the columns from the class scores on, or those after a class id."""
+    has_weights = values.shape[1] >= trial.mask_weights
     values = values[:, : max(values.shape[1] - trial.mask_weights, 0)]
     readings = []
     for points, fields in _ways(values, trial, has_classes):
@@ -19,7 +20,8 @@ def read(values: Array, trial: Trial, units: Units, has_classes: bool = True) ->
             and signs.are_scores(scores)
             and (fields == 2 or signs.are_scores(rest[:, 2::3]))
         ):
-            readings.append(Reading(classes or None, units, points, fields))
+            weights = trial.mask_weights if has_weights else 0
+            readings.append(Reading(classes or None, units, points, fields, mask_weights=weights))
     return min(readings, key=lambda each: each.classes != trial.labels, default=None)
 
 
@@ -33,6 +35,11 @@ def points_in(graph: Graph, rows: str, first: int, reading: Reading) -> Points |
         return None
     values = graph.columns(rows, first, first + reading.points * reading.point_fields)
     return Points(values, reading.points, reading.point_fields)
+
+
+def extras_in(graph: Graph, rows: str, width: int, reading: Reading) -> Extras:
+    count = reading.mask_weights + reading.has_angle
+    return Extras(graph.columns(rows, width - count, width), count) if count else Extras()
 
 
 def _ways(values: Array, trial: Trial, has_classes: bool) -> list[tuple[int, int]]:

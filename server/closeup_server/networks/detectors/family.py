@@ -56,6 +56,9 @@ class Reading:
     has_softmax: bool = False
     strides: tuple[int, ...] = ()
     anchors: int = 1  # In each grid cell.
+    # Of a row's last columns: the weights for a mask, or else the angle of a rotated box.
+    mask_weights: int = 0
+    has_angle: bool = False
     # A guess that the user should know of.
     remark: str | None = None
 
@@ -66,7 +69,7 @@ class Decoded(NamedTuple):
     boxes_xyxy: Array
     scores: Array
     class_ids: Array
-    # [boxes, points * point_fields]. Columns beyond those are ignored.
+    # [boxes, points * point_fields]. An angle, or the weights for a mask, are the last columns.
     points: Array | None = None
 
 

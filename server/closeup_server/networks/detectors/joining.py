@@ -4,9 +4,19 @@ Only their shapes and their values for noise decide: exporters name and order th
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from closeup_runtime.tensors import Array, Tensors
+from closeup_server.graphs.graph import Size
 from closeup_server.networks.detectors import signs
+
+
+class Prototypes(NamedTuple):
+    """The output of a segmentation model from which it mixes each object's mask."""
+
+    name: str
+    channels: int
+    size_hw: Size
 
 
 @dataclass(frozen=True)
@@ -16,38 +26,40 @@ class Joining:
     # Both are empty for a single output, which stays as it is.
     widths: tuple[int, ...] = ()
     levels: tuple[int, ...] = ()  # The rows of each.
-    # Of a segmentation model: the channels of its prototypes.
-    mask_weights: int = 0
+    prototypes: Prototypes | None = None
 
     @classmethod
-    def of_one(cls, name: str, mask_weights: int = 0) -> "Joining":
-        return cls(((name,),), mask_weights=mask_weights)
+    def of_one(cls, name: str, prototypes: Prototypes | None = None) -> "Joining":
+        return cls(((name,),), prototypes=prototypes)
 
 
 def find(outputs: Tensors) -> Joining | None:
     """`outputs` are those for one image."""
     # Feature maps and masks go, and so does a count of the boxes, unless it could hide stale rows.
-    maps = [each for each in outputs.values() if each.squeeze().ndim > 2]
+    maps = [(name, each.shape) for name, each in outputs.items() if each.squeeze().ndim > 2]
     has_ids = any(each.size > 1 and each.dtype.kind == "i" for each in outputs.values())
     tables = {
         name: each.reshape(len(each), -1) if each.ndim else each.reshape(1, 1)
         for name, each in outputs.items()
         if each.squeeze().ndim <= 2 and not (each.size == 1 and has_ids)
     }
-    mask_weights = len(maps[0]) if len(maps) == 1 and maps[0].ndim == 3 else 0
+    prototypes = None
+    match maps:
+        case [(name, (channels, height, width))]:
+            prototypes = Prototypes(name, channels, (height, width))
     match list(tables.values()):
         case [_]:
-            return Joining.of_one(next(iter(tables)), mask_weights)
+            return Joining.of_one(next(iter(tables)), prototypes)
         case [first, second] if first.shape == second.shape and 4 < len(first) < first.shape[1]:
             # YOLOv9's first output is that of the branch that only helps in training.
-            return Joining.of_one(list(tables)[1], mask_weights)
+            return Joining.of_one(list(tables)[1], prototypes)
 
     levels = sorted({len(each) for each in tables.values()}, reverse=True)
     names = [_in_order({n: x for n, x in tables.items() if len(x) == rows}) for rows in levels]
     widths = {tuple(tables[name].shape[1] for name in level) for level in names}
     if len(widths) != 1 or len(names[0]) < 2 or tables[names[0][0]].shape[1] != 4:
         return None
-    return Joining(tuple(names), widths.pop(), tuple(levels), mask_weights)
+    return Joining(tuple(names), widths.pop(), tuple(levels), prototypes)
 
 
 def _in_order(tables: dict[str, Array]) -> tuple[str, ...]:

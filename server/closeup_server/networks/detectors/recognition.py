@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from closeup_server.errors import BuildError
 from closeup_server.graphs.graph import Network, Size
-from closeup_server.networks.detectors import joining, refusals
+from closeup_server.networks.detectors import joining, obb, refusals
 from closeup_server.networks.detectors.families import FAMILIES
 from closeup_server.networks.detectors.family import Family, Reading, Trial, Units
 from closeup_server.networks.detectors.joining import Joining
@@ -35,7 +35,7 @@ class Loaded:
 
     def trial(self, labels: int | None = None, points: int | None = None) -> Trial:
         said_points, point_fields = self.export.metadata.points or (None, None)
-        described = self.export.metadata.rf_detr
+        described, prototypes = self.export.metadata.rf_detr, self.joining.prototypes
         return Trial(
             size_hw=self.network.size_hw,
             output=self.network.samples[0],
@@ -44,7 +44,7 @@ class Loaded:
             labels=labels,
             points=said_points if points is None else points,
             point_fields=point_fields,
-            mask_weights=self.joining.mask_weights,
+            mask_weights=prototypes.channels if prototypes else 0,
             has_nms=adapt.has_nms(self.network),
             class_columns=described.columns if described else (),
         )
@@ -73,7 +73,9 @@ def _joining(table: str, export: Export, size_hw: Size) -> Joining:
 
 def matches(loaded: Loaded, trial: Trial, named: str | None = None) -> list[Match]:
     """One or more, the likeliest first."""
-    found = [Match(each, reading) for each in FAMILIES if (reading := each.read(trial))]
+    is_rotated = obb.NAME in (named, loaded.export.metadata.task)
+    families = (each for each in FAMILIES if (each.name == obb.NAME) == is_rotated)
+    found = [Match(each, reading) for each in families if (reading := each.read(trial))]
     if loaded.export.metadata.is_ultralytics and named != "yolox":
         found = [each for each in found if each.family.name != "yolox"]
     if loaded.export.side_inputs:
@@ -95,6 +97,11 @@ def is_certain(found: list[Match]) -> bool:
 
 
 def choose(loaded: Loaded, trial: Trial, named: str | None, box_units: Units | None) -> Match:
+    if named == obb.NAME and (task := loaded.export.metadata.task) not in (None, obb.NAME):
+        raise BuildError(
+            f'{loaded.table}.family is "obb", but {loaded.export.path} was exported for the task '
+            f"{task!r}, so it has no angles. Remove the key."
+        )
     found, table = matches(loaded, trial, named), loaded.table
     likely = found[:1] if is_certain(found) else found
     choices = " or ".join(dict.fromkeys(f'"{each.family.name}"' for each in likely))

@@ -11,7 +11,6 @@ from closeup_server.networks.detectors.family import Trial
 from closeup_server.networks.exports import edits
 from closeup_server.networks.exports.export import Export
 
-_OTHER_TASKS = {"obb": "a detector of rotated boxes", "classify": "a classifier"}
 _RAW_MAPS = "Those are raw feature maps, which still need their grid or anchors."
 # With a coarser step, the usual thresholds and the order of the boxes lose their meaning.
 _COARSEST_SCORE_STEP = 0.2
@@ -19,8 +18,8 @@ _COARSEST_SCORE_STEP = 0.2
 
 def check_task(table: str, export: Export) -> None:
     task = export.metadata.task
-    if task not in (None, "detect", "pose", "segment"):
-        kind = _OTHER_TASKS.get(str(task), f"a model for the task {task!r}")
+    if task not in (None, "detect", "pose", "segment", "obb"):
+        kind = "a classifier" if task == "classify" else f"a model for the task {task!r}"
         raise BuildError(f"{export.path} is {kind}. [{table}] needs an export for detection.")
 
 

@@ -27,3 +27,5 @@ class Source:
     raw_outputs: dict[str, tuple[int, ...]] | None = field(default=None, compare=False)
     takes_bytes: bool = field(default=False, compare=False)
     is_grey: bool = field(default=False, compare=False)
+    # Where the network's output is flat, and prototypes follow: the dims of the family's table.
+    table_dims: tuple[int, ...] | None = field(default=None, compare=False)

@@ -30,6 +30,7 @@ def _decode(graph: Graph, output: str, dims: tuple[int, ...], reading: Reading) 
         class_scores=graph.columns(output, 5, end),
         objectness=graph.columns(output, 4, 5),
         points=extra_columns.points_in(graph, output, end, reading),
+        extras=extra_columns.extras_in(graph, output, dims[1], reading),
     )
 
 

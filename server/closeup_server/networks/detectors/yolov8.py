@@ -47,6 +47,7 @@ def _decode_rows(graph: Graph, rows: str, dims: tuple[int, ...], reading: Readin
         boxes_xyxy=from_centres(graph, rows),
         class_scores=graph.columns(rows, 4, end),
         points=extra_columns.points_in(graph, rows, end, reading),
+        extras=extra_columns.extras_in(graph, rows, dims[1], reading),
     )
 
 
