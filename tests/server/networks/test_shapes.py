@@ -11,8 +11,9 @@ from closeup_runtime.cascade import windows
 from closeup_runtime.cascade.heads import boxes
 from closeup_runtime.settings import Selection
 from closeup_server.build import local_cascade, served_graphs
+from closeup_server.build.served_crops import ServedCrops
 from closeup_server.plan.execution import Execution
-from support import cascades, cuda_kernels, heads, native_rules, networks, shapes
+from support import cascades, cuda_kernels, heads, native_rules, networks, photos, shapes
 
 PHOTO_HW = (200, 384)
 SEGMENTERS = {
@@ -166,3 +167,16 @@ def test_a_gpu_repository_obeys_the_native_rules(tmp_path, layout):
         native_rules.check(out)
     else:
         assert "MASKS" in (out / "closeup/1/steps/closeup_crop_alone/config.json").read_text()
+
+
+@pytest.mark.parametrize("keys", ['resize = "pad"', 'interpolation = "bicubic"\nresize = "pad"'])
+def test_a_build_learns_from_crops_without_their_background(tmp_path, keys):
+    shapes.paint_segmenter(tmp_path / "paint.onnx")
+    networks.save(tmp_path / "pixels.onnx", [1, 3, 40, 80], "output = Flatten(images)")
+    detector = f'[detector]\nmodel = "paint.onnx"\nlabels = {networks.PAINT_LABELS}\n'
+    (tmp_path / "closeup.toml").write_text(f"{detector}{FILL}fill = 51\n{keys}")
+    served = ServedCrops(cascades.plan_of(tmp_path / "closeup.toml"), "x")
+    (crop,) = served.found(photos.encode(shapes.discs((320, 320), red=(40, 60, 240, 260))))
+    from_centre = np.hypot(*(np.indices((40, 80)).T - (19.5, 39.5)).T)
+    np.testing.assert_allclose(crop.tensor[0][:, from_centre > 20.5], 0.2, atol=1e-6)
+    np.testing.assert_allclose(crop.tensor[0, 0][from_centre < 18], 1, atol=0.02)
