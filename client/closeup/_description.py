@@ -54,6 +54,10 @@ class Cascade:
     """The detector's. None if there is no detector."""
     class_min_score: Mapping[str, float] = field(default_factory=dict)
     """For the labels that have their own."""
+    size: list[int] | None = None
+    """The height and width of the detector's input. None if there is no detector."""
+    stretches: bool = False
+    """Whether a photo loses its aspect ratio in that input."""
 
     @classmethod
     def _from_dict(cls, document: Mapping[str, Any]) -> Self:

@@ -92,6 +92,8 @@ _SCHEMAS = {
             "tiles": _or_null(_WHOLE),
             "min_score": _or_null(_NUMBER),
             "class_min_score": _by_name(_NUMBER),
+            "size": _means(_or_null(_list(_WHOLE, 2)), "The detector input's height and width"),
+            "stretches": _means(_SWITCH, "A photo loses its aspect ratio in that input"),
         }
     ),
     "Health": _record({"status": {"const": "ready"}}),

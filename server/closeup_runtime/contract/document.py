@@ -109,6 +109,8 @@ def describe(settings: Settings) -> str:
     detector = settings.detector
     tiles = detector.tiling and detector.tiling.side
     more = _with_content(
+        size=detector.fitting and detector.fitting.size_hw,
+        stretches=detector.fitting and detector.fitting.fit == "stretch",
         min_score=detector.min_score,
         class_min_score={detector.labels[x]: y for x, y in detector.class_min_scores.items()},
         parts=parts,
