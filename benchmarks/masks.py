@@ -8,6 +8,7 @@ import io
 import json
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -50,22 +51,25 @@ def main() -> None:
 
 
 def _measure(running: cascades.Running, photo: bytes, masks: bool, rounds: int) -> dict[str, float]:
-    with calls.connect(running) as client, calls.sampling(running, 0.05) as samples:
-        answers = [calls.send(client, photo, masks=masks).result() for _ in range(rounds)]
-    for each in answers:
-        if each.outcome != "ok" or len(each.document["objects"]) != Limits.objects:
-            raise SystemExit(f"An answer was {each.outcome}, or lacks objects.")
+    seconds = []
+    with calls.sampling(running, 0.05) as samples:
+        for _ in range(rounds):
+            start = time.perf_counter()
+            result = running.client.predict(photo, masks=masks)
+            seconds.append(time.perf_counter() - start)
+    if len(result.objects) != Limits.objects:
+        raise SystemExit(f"The result has {len(result.objects)} objects.")
     return {
-        "seconds": statistics.median(each.seconds for each in answers),
+        "seconds": statistics.median(seconds),
         "the server's peak memory in GB": max(each for _, each, _ in samples),
-        "the result in MB": len(json.dumps(answers[0].document)) / 1e6,
+        "the result in MB": len(json.dumps(result.to_dict())) / 1e6,
     }
 
 
 def _side_by_side() -> Array:
     """Centres and sizes that cover the photo, which lies below 80 rows of padding."""
     corners = np.indices((20, 15)).reshape(2, -1).T * 32 + (0, 80)
-    return np.c_[corners + 16, np.full(corners.shape, 32)]
+    return np.hstack([corners + 16, np.full(corners.shape, 32)])
 
 
 def _full() -> Array:

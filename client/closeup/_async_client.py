@@ -34,6 +34,7 @@ class AsyncClient(BaseClient):
         classifiers: Names | None = None,
         top_k: int | None = None,
         boxes: Boxes | None = None,
+        masks: bool | None = None,
         rgb: bool = False,
         jpeg_quality: int | None = None,
         **per_classifier: float,
@@ -46,6 +47,7 @@ class AsyncClient(BaseClient):
             classifiers=classifiers,
             top_k=top_k,
             boxes=boxes,
+            masks=masks,
             **per_classifier,
         )
         upload = await asyncio.to_thread(self._core.upload, image, rgb, jpeg_quality)

@@ -39,6 +39,7 @@ class Client(BaseClient):
         classifiers: Names | None = None,
         top_k: int | None = None,
         boxes: Boxes | None = None,
+        masks: bool | None = None,
         rgb: bool = False,
         jpeg_quality: int | None = None,
         **per_classifier: float,
@@ -47,6 +48,7 @@ class Client(BaseClient):
 
         image: a path, a file's bytes, a binary file, a PIL image, or an OpenCV array.
         boxes: rows of x1, y1, x2, y2, with a label or class id if you like. They replace detection.
+        masks: False leaves out a segmentation model's masks.
         rgb: the array is RGB or RGBA, not BGR or BGRA.
         jpeg_quality: sends pixels as a JPEG, for a slow link. Otherwise nothing is lost.
 
@@ -60,6 +62,7 @@ class Client(BaseClient):
             classifiers=classifiers,
             top_k=top_k,
             boxes=boxes,
+            masks=masks,
             **per_classifier,
         )
         upload = self._core.upload(image, rgb, jpeg_quality)

@@ -25,6 +25,8 @@ class Classifier:
     """If it aligns, where each point lands in its input: x and y, as fractions."""
     size: list[int] | None = None
     """If it aligns, its input's height and width."""
+    fills_background: bool = False
+    """Whether it needs an object's mask, which a caller's own box lacks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,8 @@ class Part:
     max_objects: int
     points: int = 0
     """Landmarks of each object."""
+    masks: bool = False
+    rotated: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +62,15 @@ class Cascade:
     """The height and width of the detector's input. None if there is no detector."""
     stretches: bool = False
     """Whether a photo loses its aspect ratio in that input."""
+    masks: bool = False
+    """Whether the detector's objects have masks."""
+    rotated: bool = False
+    """Whether their boxes are rotated. The corners are then their four points."""
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether the detector or any part gives masks, which `masks=False` would save."""
+        return self.masks or any(each.masks for each in self.parts.values())
 
     @classmethod
     def _from_dict(cls, document: Mapping[str, Any]) -> Self:

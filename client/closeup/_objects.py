@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from closeup._entries import read, write
+from closeup._masks import Mask
 from closeup._text import printable
 
-_ONLY_WITH_CONTENT = ("features", "skipped", "points", "parts")
+_ONLY_WITH_CONTENT = ("features", "skipped", "points", "mask", "parts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,11 @@ class DetectedObject:
     skipped: Mapping[str, str] = field(default_factory=dict)
     """For each classifier or part that applies but did not run, why, such as "too_small"."""
     points: Sequence[tuple[float, float, float]] = ()
-    """The detector's landmarks, if it gives any: x and y in pixels of the photo, and a score."""
+    """Landmarks, or a rotated box's four corners: x and y in pixels of the photo, and a score."""
+    angle: float | None = None
+    """Only for a rotated box: the slope of its long side, in degrees clockwise."""
+    mask: Mask | None = None
+    """The object's pixels, if the detector is a segmentation model."""
     parts: Mapping[str, list["DetectedObject"]] = field(default_factory=dict)
     """For each part that was looked for on this object, what was found, best first."""
 
@@ -53,12 +58,14 @@ def classification(entry: Mapping[str, Any]) -> Classification:
 
 
 def detected_object(entry: Mapping[str, Any]) -> DetectedObject:
+    mask = entry.get("mask")
     return read(
         DetectedObject,
         entry,
         box=tuple(entry["box"]),
         classifications=_by_name(classification, entry["classifications"]),
         points=tuple(map(tuple, entry.get("points", ()))),
+        mask=mask and read(Mask, mask, size=tuple(mask["size"])),
         parts=_by_name(detected_object, entry.get("parts", {})),
     )
 
@@ -69,8 +76,11 @@ def to_entry(found: DetectedObject) -> dict[str, Any]:
         box=list(found.box),
         classifications=_by_name(write, found.classifications),
         points=list(map(list, found.points)),
+        mask=found.mask and write(found.mask, size=list(found.mask.size)),
         parts=_by_name(to_entry, found.parts),
     )
+    if found.angle is None:
+        del entry["angle"]
     return {key: value for key, value in entry.items() if value or key not in _ONLY_WITH_CONTENT}
 
 

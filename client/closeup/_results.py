@@ -1,6 +1,5 @@
 """The result document as Python objects."""
 
-import math
 import os
 import sys
 from collections.abc import Mapping
@@ -57,21 +56,24 @@ class Result:
         return [each.label for each in self.objects]
 
     @overload
-    def crops(self, image: Array) -> list[Array]: ...
+    def crops(self, image: Array, *, transparent: bool = False) -> list[Array]: ...
     @overload
-    def crops(self, image: FileSource | Picture | None = None) -> list[Picture]: ...
-    def crops(self, image: ImageSource | None = None) -> list[Array] | list[Picture]:
+    def crops(
+        self, image: FileSource | Picture | None = None, *, transparent: bool = False
+    ) -> list[Picture]: ...
+    def crops(
+        self, image: ImageSource | None = None, *, transparent: bool = False
+    ) -> list[Array] | list[Picture]:
         """Every pixel that each box touches: views of an array, and otherwise PIL images.
 
-        `image` may be left out if the result came from a path.
+        `image` may be left out if the result came from a path. With `transparent`, each crop is
+        a copy with an alpha channel, and only the pixels of the object's mask show.
         """
         from closeup._drawing.objects import cut
 
-        corners = [
-            (math.floor(x1), math.floor(y1), math.ceil(x2), math.ceil(y2))
-            for x1, y1, x2, y2 in (each.box for each in self.objects)
-        ]
-        return cut(self._photo(image), corners, self._size_wh)
+        if transparent and any(x.class_id >= 0 and not x.mask for x in self.objects):
+            raise ValueError("transparent needs masks, which only a segmentation model gives.")
+        return cut(self._photo(image), self.objects, self._size_wh, transparent)
 
     @overload
     def draw(self, image: Array, *, font: FilePath | None = None, rgb: bool = False) -> Array: ...
@@ -82,7 +84,7 @@ class Result:
     def draw(
         self, image: ImageSource | None = None, *, font: FilePath | None = None, rgb: bool = False
     ) -> Array | Picture:
-        """A copy with boxes and labels: an array for an array, and otherwise a PIL image.
+        """A copy with boxes, masks and labels: an array for an array, and otherwise a PIL image.
 
         `image` may be left out if the result came from a path, and may be a scaled copy.
         `font` is a TrueType or OpenType file; the built-in one has Latin letters only.

@@ -1,8 +1,11 @@
 """A result as the supervision library holds one."""
 
+from typing import Any
+
 import numpy as np
 
 from closeup._errors import CloseupError
+from closeup._masks import Mask
 from closeup._objects import Classification, DetectedObject
 from closeup._types import Array
 
@@ -10,6 +13,9 @@ try:
     import supervision
 except ModuleNotFoundError as error:
     raise CloseupError("to_supervision() needs `pip install supervision`.") from error
+
+# Beyond so many bytes, the masks stay compressed.
+_MOST_MASK_PIXELS = 1 << 28
 
 
 def detections(
@@ -24,7 +30,24 @@ def detections(
         converted[f"{name}.score"] = np.array([x.score if x else np.nan for x in column], "f")
     if objects and all(each.points for each in objects):
         converted["points"] = np.array([each.points for each in objects], np.float32)
+    if objects and all(each.angle is not None for each in objects):
+        # supervision's key for oriented boxes.
+        converted["xyxyxyxy"] = np.array([[x[:2] for x in each.points] for each in objects], "f")
+    if (masks := [each.mask for each in objects if each.mask]) and len(masks) == len(objects):
+        converted.mask = _stacked(masks, xyxy)
     return converted
+
+
+def _stacked(masks: list[Mask], xyxy: Array) -> Any:
+    """An array with a whole photo for each mask, or if that is too large, a CompactMask."""
+    height, width = size = masks[0].size
+    compact = getattr(getattr(supervision, "CompactMask", None), "from_coco_rle", None)
+    if compact and len(masks) * height * width > _MOST_MASK_PIXELS:
+        return compact([each.to_dict() for each in masks], xyxy, size)
+    stacked = np.zeros((len(masks), *size), bool)
+    for layer, mask in zip(stacked, masks, strict=True):
+        layer[:] = mask.to_array()
+    return stacked
 
 
 def _best_by_name(found: DetectedObject) -> dict[str, Classification | DetectedObject | None]:

@@ -1,6 +1,6 @@
 """A flag for each request parameter that can hold for many photos."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 from closeup import PARAMETERS
@@ -11,6 +11,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "count": {"type": count, "metavar": "N"},
     "labels": {"action": "append", "metavar": "LABEL"},
     "classifiers": {"action": "append", "metavar": "NAME"},
+    "switch": {"action": BooleanOptionalAction},
 }
 _PARAMETERS = [each for each in PARAMETERS if each.kind in _KINDS]
 
@@ -19,7 +20,7 @@ def add(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("what to report; by default, as configured")
     for each in _PARAMETERS:
         options = _KINDS[each.kind]
-        meaning = each.meaning + "; may be repeated" * ("action" in options)
+        meaning = each.meaning + "; may be repeated" * (options.get("action") == "append")
         meaning += "; none runs only the detector" * (each.kind == "classifiers")
         group.add_argument(f"--{each.name.replace('_', '-')}", help=meaning, **options)
 

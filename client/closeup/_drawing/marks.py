@@ -37,6 +37,8 @@ class Mark:
     """Each is a label's rows, the fullest first. The first that finds room is painted."""
     points: Sequence[tuple[float, float]] = ()
     is_outlined: bool = True
+    is_rotated: bool = False
+    """The points are then the corners of the outline, and the box lies around them."""
 
 
 def colour_of(number: int) -> Colour:
@@ -76,6 +78,10 @@ def paint(
     outlines = [_around(each.box, _line(size)) for each, size in zip(marks, sizes, strict=True)]
     dots: list[Rectangle] = []
     for mark, size, outline in reversed(list(zip(marks, sizes, outlines, strict=True))):
+        if mark.is_rotated:
+            # On to the second corner, so that the first gets a joint too.
+            draw.line([*mark.points, *mark.points[:2]], mark.colour, _line(size), "curve")
+            continue
         if mark.is_outlined:
             _outline(draw, outline, mark.colour, _line(size), picture.size)
         radius = min(max(_side(mark.box) / 30, 1.5), largest / 4)
@@ -92,9 +98,11 @@ def paint(
             and len(mark.captions) > 1
         )
         captions = mark.captions[1:] if is_brief else mark.captions
+        # The corners of the box around a rotated one may be far from it.
+        anchor = _top_corner(mark) if mark.is_rotated else outline
         for label in _labels(captions, sorted({size, smallest}, reverse=True), font_file):
-            if place := placer.take(outline, label.width, label.height):
-                _join(draw, place, outline, mark.colour, _line(smallest))
+            if place := placer.take(anchor, label.width, label.height):
+                _join(draw, place, anchor, mark.colour, _line(smallest))
                 labels.append((label, place, mark.colour))
                 break
     # Last, so that no line crosses a label.
@@ -127,6 +135,11 @@ def _labels(
     for rows in captions:
         if "".join(rows).strip():
             yield from (_Label(rows, size, load_font(font_file, size)) for size in sizes)
+
+
+def _top_corner(mark: Mark) -> Rectangle:
+    x, y = _nearest(mark.box, min(mark.points, key=lambda point: point[::-1]))
+    return x, y, x, y
 
 
 def _side(box: Rectangle) -> float:

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image
 
+from closeup._drawing import masks
 from closeup._drawing.label_places import Rectangle
 from closeup._drawing.marks import Colour, Mark, colour_of, paint
 from closeup._errors import CloseupError
 from closeup._images import picture_of, rgb_pixels
+from closeup._masks import touched
 from closeup._objects import DetectedObject
 from closeup._types import Array, FilePath, ImageSource
 
@@ -58,15 +60,26 @@ def preview(
 
 
 def cut(
-    image: ImageSource, corners: list[tuple[int, int, int, int]], size_wh: tuple[int, int]
+    image: ImageSource, objects: list[DetectedObject], size_wh: tuple[int, int], transparent: bool
 ) -> list[Array] | list[Image.Image]:
     pixels = image if isinstance(image, np.ndarray) else picture_of(image)
-    given = pixels.shape[1::-1] if isinstance(pixels, np.ndarray) else pixels.size
-    if given != size_wh:
-        raise ValueError(f"The result is for a width and height of {size_wh}, not {given}.")
-    if isinstance(pixels, np.ndarray):
-        return [pixels[y1:y2, x1:x2] for x1, y1, x2, y2 in corners]
-    return [pixels.crop(each) for each in corners]
+    require_size(pixels.shape[1::-1] if isinstance(pixels, np.ndarray) else pixels.size, size_wh)
+    if not isinstance(pixels, np.ndarray):
+        return [cut_one(pixels, each, transparent) for each in objects]
+    views = [pixels[y1:y2, x1:x2] for x1, y1, x2, y2 in (touched(each.box) for each in objects)]
+    return list(map(masks.without_background, views, objects)) if transparent else views
+
+
+def require_size(given_wh: tuple[int, ...], size_wh: tuple[int, int]) -> None:
+    if given_wh != size_wh:
+        raise ValueError(f"The result is for a width and height of {size_wh}, not {given_wh}.")
+
+
+def cut_one(picture: Image.Image, found: DetectedObject, transparent: bool) -> Image.Image:
+    crop = picture.crop(touched(found.box))
+    if transparent:
+        return Image.fromarray(masks.without_background(np.asarray(crop), found))
+    return crop
 
 
 def draw_on(
@@ -80,14 +93,20 @@ def draw_on(
 
     def mark(found: DetectedObject, name: str, colour: Colour) -> Mark:
         x1, y1, x2, y2 = found.box
+        points = [(x * across, y * down) for x, y, p in found.points if p >= _LOWEST_POINT_SCORE]
         return Mark(
             (x1 * across, y1 * down, x2 * across, y2 * down),
             colour,
             list(_captions(found, name)),
-            [(x * across, y * down) for x, y, p in found.points if p >= _LOWEST_POINT_SCORE],
+            points,
             is_outlined=bool(found.label) or tuple(found.box) != (0, 0, *size_wh),
+            is_rotated=found.angle is not None,
         )
 
+    for each in reversed(objects):
+        masks.tint(picture, each, colour_of(each.class_id))
+    for part in (x for each in objects for found in each.parts.values() for x in found):
+        masks.tint(picture, part, _PART_COLOUR)
     # Parts first: they lie inside other boxes, so they have the least room.
     parts = [
         mark(part, name if part.label == name else f"{name}: {part.label}", _PART_COLOUR)

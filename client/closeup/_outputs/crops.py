@@ -12,11 +12,11 @@ from closeup import DetectedObject
 from closeup._outputs import destinations
 from closeup._outputs.guard import Outputs, origin, origin_in
 from closeup_server.files.label_folders import folder_name
-from closeup_server.files.photo_files import CROP
+from closeup_server.files.photo_files import CROP, CROP_SUFFIXES, TRANSPARENT_CROP
 
 # Of an object's crop, and of a part's. A name such as a.1.b.2 may be either.
 _NAMES = [
-    re.compile(rf"(.*)\.{tag}_*{re.escape(CROP)}", re.DOTALL) for tag in (r"\d+", r"\d+\.\w+\.\d+")
+    re.compile(rf"(.*)\.{tag}_*{CROP_SUFFIXES}", re.DOTALL) for tag in (r"\d+", r"\d+\.\w+\.\d+")
 ]
 # A photo, a video file, or a stream's name without secrets.
 Source = Path | str
@@ -32,7 +32,7 @@ class CropFolder:
     def __init__(self, folder: Path, classifier: str | None, outputs: Outputs) -> None:
         self.folder, self._classifier, self._outputs = folder, classifier, outputs
         self._earlier: dict[str, list[Path]] = defaultdict(list)
-        for path in folder.glob(f"*/*{CROP}"):
+        for path in folder.glob("*/*.crop.*"):
             for found in filter(None, (each.fullmatch(path.name) for each in _NAMES)):
                 self._earlier[found[1].casefold()].append(path)
         self._own_crops: dict[tuple[str, Source], dict[Path, str]] = {}
@@ -50,18 +50,19 @@ class CropFolder:
         tag: str,
         label: str,
     ) -> str:
-        """Saves STEM.TAG.crop.jpg under its label, and returns its path below the folder."""
+        """Saves STEM.TAG.crop.jpg, or .png if it has alpha. Returns its path below the folder."""
 
         def mark(folder: Path) -> str:
             return origin(source) + origin(repr((found.box, self._classifier, folder.name)))
 
         folder = self.folder / folder_name(label)
-        name = f"{stem}.{tag}{CROP}"
-        names = (folder / f"{stem}.{tag}{'_' * n}{CROP}" for n in itertools.count())
+        suffix = TRANSPARENT_CROP if crop.mode == "RGBA" else CROP
+        name = Path(f"{stem}.{tag}{suffix}")
+        names = (folder / f"{stem}.{tag}{'_' * n}{suffix}" for n in itertools.count())
         with destinations.writing_one_of_many(self.folder):
             for path, given in list((own := self._own(stem, source)).items()):
-                is_outdated = path == folder / name or (
-                    path.name == name and given == mark(path.parent)
+                is_outdated = path.stem == name.stem and (
+                    path.parent == folder or given == mark(path.parent)
                 )
                 if is_outdated and not self._outputs.is_read(path):
                     path.unlink(missing_ok=True)

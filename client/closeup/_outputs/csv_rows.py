@@ -68,7 +68,9 @@ def _cells(found: DetectedObject, prefix: str = "") -> Cells:
         cells[f"{name}.more"] = _json(list(map(asdict, ranked[1:]))) if ranked else _NOTHING
     for name, parts in found.parts.items():
         cells |= _cells(parts[0], f"{name}.") if parts else {}
-        cells[f"{name}.more"] = _json(list(map(to_entry, parts[1:]))) if parts else _NOTHING
+        # A mask may be longer than a spreadsheet's cell.
+        more = [{x: y for x, y in to_entry(each).items() if x != "mask"} for each in parts[1:]]
+        cells[f"{name}.more"] = _json(more) if parts else _NOTHING
     cells |= {f"{name}.more": _json(values) for name, values in found.features.items()}
     return cells | {f"{name}.more": why for name, why in found.skipped.items()}
 

@@ -68,6 +68,8 @@ def _coco_results(labels: list[str], photos: list[Path]) -> Format:
                 "category_id": categories[each.pop("class_id")],
                 "bbox": [x1, y1, round(x2 - x1, 1), round(y2 - y1, 1)],
             }
+            if "mask" in each:
+                entry["segmentation"] = each.pop("mask")
             entries.append(json.dumps({**entry, "file": str(photo), **each}))
         return ",\n".join(entries)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from closeup import Cascade, CloseupError, Result, printable
+from closeup._drawing.objects import cut_one, require_size
 from closeup._images import picture_of
 from closeup._jobs import sending
 from closeup._jobs.job import Job
@@ -28,7 +29,15 @@ from closeup_server.files.label_folders import shortened
 class PictureWriter:
     """Writes each photo's pictures under a name that no other photo has, of this job or another."""
 
-    def __init__(self, job: Job, inputs: Inputs, cascade: Cascade, outputs: Outputs) -> None:
+    def __init__(
+        self,
+        job: Job,
+        inputs: Inputs,
+        cascade: Cascade,
+        outputs: Outputs,
+        transparent: bool = False,
+    ) -> None:
+        self._transparent = transparent
         self._job, self._source, self._outputs = job, inputs.source, outputs
         self._classifier = cascade.classifiers[job.crops_by] if job.crops_by else None
         self._aligner = self._classifier and aligner_for(self._classifier)
@@ -82,14 +91,12 @@ class PictureWriter:
         """Saves the crops. With `crops_by`, only of the objects or the part that it classifies."""
         if not self._crops:
             return
-        wanted = [
-            (tag, found)
-            for tag, part, found in labels.with_parts(result.objects)
-            if not self._classifier or part == self._classifier.part
-        ]
-        crops = replace(result, objects=[found for _, found in wanted]).crops(picture)
-        for (tag, found), box in zip(wanted, crops, strict=True):
-            crop = (self._aligner and self._aligner.crop(picture, found)) or box
+        require_size(picture.size, (result.width, result.height))
+        for tag, part, found in labels.with_parts(result.objects):
+            if self._classifier and part != self._classifier.part:
+                continue
+            crop = self._aligner.crop(picture, found) if self._aligner else None
+            crop = crop or cut_one(picture, found, self._transparent)
             label = labels.of_object(found, self._job.crops_by)
             yield self._crops.save(crop, found, photo, stem, tag, label)
 

@@ -41,6 +41,7 @@ def _means(schema: Schema, description: str) -> Schema:
 
 _SCORED = {"label": _TEXT, "class_id": _WHOLE, "score": _NUMBER}
 _NAMES = _list(_TEXT)
+_SHAPES = {"points": _WHOLE, "masks": _SWITCH, "rotated": _SWITCH}
 _SCHEMAS = {
     "Classification": _record(_SCORED),
     "DetectedObject": _record(
@@ -52,7 +53,15 @@ _SCHEMAS = {
         features=_by_name(_list(_NUMBER)),
         skipped=_by_name(_TEXT),
         points=_list(_means(_list(_NUMBER, 3), "x, y and a score")),
+        angle=_means(_NUMBER, "Of a rotated box, whose corners are the points: degrees clockwise"),
+        mask=_named("Mask"),
         parts=_by_name(_list(_named("DetectedObject"))),
+    ),
+    "Mask": _record(
+        {
+            "size": _means(_list(_WHOLE, 2), "The photo's height and width"),
+            "counts": _means(_TEXT, "COCO's compressed run-length encoding"),
+        }
     ),
     "Result": _record(
         {
@@ -75,11 +84,10 @@ _SCHEMAS = {
             "aligns": _SWITCH,
             "template": _or_null(_list(_list(_NUMBER))),
             "size": _or_null(_list(_WHOLE)),
+            "fills_background": _SWITCH,
         }
     ),
-    "Part": _record(
-        {"labels": _NAMES, "of": _or_null(_NAMES), "max_objects": _WHOLE, "points": _WHOLE}
-    ),
+    "Part": _record({"labels": _NAMES, "of": _or_null(_NAMES), "max_objects": _WHOLE, **_SHAPES}),
     "Cascade": _record(
         {
             "format": _WHOLE,
@@ -88,7 +96,7 @@ _SCHEMAS = {
             "labels": _NAMES,
             "classifiers": _by_name(_named("Classifier")),
             "parts": _by_name(_named("Part")),
-            "points": _WHOLE,
+            **_SHAPES,
             "tiles": _or_null(_WHOLE),
             "min_score": _or_null(_NUMBER),
             "class_min_score": _by_name(_NUMBER),
@@ -104,6 +112,7 @@ _KINDS: dict[Kind, Schema] = {
     "count": {**_WHOLE, "minimum": 1},
     "labels": _NAMES,
     "classifiers": _NAMES,
+    "switch": _SWITCH,
     "boxes": _means(_TEXT, "JSON, as [[x1, y1, x2, y2], [x1, y1, x2, y2, label]]"),
 }
 _REFUSALS = {

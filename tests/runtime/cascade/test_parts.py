@@ -160,7 +160,7 @@ def test_the_description(served):
 
 def test_the_document_and_supervision(command):
     document = json.loads(command("predict", "--json")[1])
-    document["objects"][0]["parts"]["badge"][0]["mask"] = "of a later release"
+    document["objects"][0]["parts"]["badge"][0]["depth"] = "of a later release"
     result = Result.from_dict(document)
     assert result.to_dict() == document
     data = result.to_supervision().data

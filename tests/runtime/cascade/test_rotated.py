@@ -3,9 +3,11 @@
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from closeup.accuracy.check import plain_merge
+from closeup.accuracy.check.plain_detector import PlainObject
 from closeup_runtime.cascade import merging, rotated, tiles, windows
 from closeup_runtime.cascade.heads import boxes
 from closeup_runtime.cascade.merging import Sighting
@@ -123,3 +125,23 @@ def test_the_pieces_of_a_rotated_box_are_joined_along_it():
         pytest.approx(whole.box_xyxy, abs=0.21),
         pytest.approx(20, abs=0.1),
     )
+
+
+@given(SEEDS)
+@settings(max_examples=25)
+def test_the_merge_equals_the_plain_one(seed):
+    random, photo = np.random.default_rng(seed), (0, 0, 700, 300)
+    truth = random.uniform([150, 50, 20, 10, -90], [550, 250, 120, 30, 90], (12, 5))
+    views = {}
+    for view in (photo, *tiles.of((300, 700), 300)):
+        seen = (corners_of(*each + random.normal(0, 2, 5)) for each in truth)
+        found = (detection(each, view, random.random()) for each in seen)
+        views[view] = [x for x in found if x.box_xyxy[2] - x.box_xyxy[0] > 5 and x.score > 0.3]
+    merged = merging.merge([Sighting(*each) for each in views.items()], photo, False)
+    plain_views = {
+        view: [PlainObject(x.box_xyxy, 0, "", x.score, 0, x.points, True) for x in own]
+        for view, own in views.items()
+    }
+    plain = sorted(plain_merge.merge(plain_views, photo, False), key=lambda each: -each.score)
+    assert [each.score for each in merged] == [each.score for each in plain]
+    np.testing.assert_allclose([x.points for x in merged], [x.points for x in plain], atol=0.06)

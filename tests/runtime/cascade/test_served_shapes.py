@@ -1,14 +1,23 @@
-"""Masks and rotated boxes through the real server, in both layouts."""
+"""Masks and rotated boxes through the real server and the jobs, in both layouts."""
 
 import json
+import logging
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 from pycocotools import mask as coco
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
+from closeup import Client
+from closeup.accuracy import check_cascade, evaluate_detector
+from closeup.photos import PhotoJob
+from closeup_cli.main import run
 from support import cascades, photos, shapes
 
 RED, BLUE, GREEN = (40, 60, 360, 300), (150, 130, 230, 210), (400, 200, 592, 328)
@@ -125,3 +134,130 @@ def test_the_description_names_the_shapes(served, image):
         False,
         True,
     )
+
+
+@pytest.fixture
+def folder(image, tmp_path, monkeypatch, caplog):
+    """The working folder, with the picture as in/7.png."""
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.INFO)
+    Path("in").mkdir()
+    image.save("in/7.png")
+
+
+def test_check_compares_masks_corners_and_blanked_crops(served, config_file, folder):
+    report = check_cascade("in", config=config_file, url=served.server.grpc_url)
+    assert report.mismatches == []
+    for stage in ("masks", "spot: masks", "ship: points", "alone: crops", "alone: features"):
+        assert report.stages[stage].compared
+
+
+def test_check_notices_another_mask_or_background(served, config_file, folder):
+    model = onnx.load(config_file.with_name("paint.onnx"))
+    (most,) = (each for each in model.graph.initializer if each.name == "most")
+    most.CopyFrom(onnx.numpy_helper.from_array(np.array(-1, "f"), "most"))
+    onnx.save(model, config_file.with_name("full.onnx"))
+    text = config_file.read_text().replace("paint.onnx", "full.onnx", 1)
+    (other := config_file.with_name("other.toml")).write_text(text.replace("fill = 7", "fill = 99"))
+    report = check_cascade("in", config=other, url=served.server.grpc_url)
+    assert {"masks", "alone: crops"} <= set(report.mismatches)
+    assert "spot: masks" not in report.mismatches
+
+
+def labels_for(image, **red):
+    """COCO's JSON: the red ring as RLE, and the green box as a polygon that is too low."""
+    ring = coco.encode(np.asfortranarray((np.asarray(image) == (255, 0, 0)).all(axis=2), np.uint8))
+    (x1, y1, x2, _), ring["counts"] = GREEN, ring["counts"].decode()
+    low = [[x1, y1, x2, y1, x2, y1 + 30, x1, y1 + 30]]
+    annotations = [
+        {"category_id": 0, "bbox": [40, 60, 320, 240], "area": 55_000, "segmentation": ring} | red,
+        {"category_id": 1, "bbox": [x1, y1, 192, 128], "area": 5760, "segmentation": low},
+    ]
+    labels = {
+        "images": [{"id": 7, "file_name": "7.png", "width": 640, "height": 400}],
+        "categories": [{"id": 0, "name": "red"}, {"id": 1, "name": "green"}],
+        "annotations": [
+            x | {"id": n + 1, "image_id": 7, "iscrowd": 0} for n, x in enumerate(annotations)
+        ],
+        "info": {},
+    }
+    Path("truth.json").write_text(json.dumps(labels))
+    return "truth.json"
+
+
+def test_eval_gives_the_mask_map_that_pycocotools_finds_in_the_coco_output(
+    served, config_file, image, folder
+):
+    server = {"config": config_file, "url": served.server.grpc_url}
+    report = evaluate_detector("in", coco=labels_for(image), out="out", **server)
+    assert report.classes == pytest.approx({"red": 100, "green": 100})
+    assert report.masks.classes == pytest.approx({"red": 100, "green": 0})
+    assert json.loads(Path("out/detector.json").read_text())["masks"]["mAP"] == pytest.approx(50)
+    assert ["mask", "mAP", "50.0"] in [line.split() for line in str(report).splitlines()]
+
+    PhotoJob("in", out="results.json").run(served.client)
+    evaluation = COCOeval(truth := COCO("truth.json"), truth.loadRes("results.json"), "segm")
+    for step in (evaluation.evaluate, evaluation.accumulate, evaluation.summarize):
+        step()
+    assert evaluation.stats[0] == pytest.approx(0.5)
+    assert (
+        overlap(json.loads(Path("results.json").read_text())[0]["segmentation"], image, "red")
+        > 0.98
+    )
+
+
+def test_eval_reads_yolo_s_polygons_and_needs_a_mask_for_every_box(
+    served, config_file, image, folder, caplog
+):
+    server = {"config": config_file, "url": served.server.grpc_url}
+    angles = np.linspace(0, 2 * np.pi, 60, endpoint=False)
+    disc = np.c_[(200 + 160 * np.cos(angles)) / 640, (180 + 120 * np.sin(angles)) / 400]
+    Path("in/7.txt").write_text(" ".join(["0", *map(str, disc.ravel())]))
+    # The hole is 8% of the disc, so the overlap passes nine of COCO's ten thresholds.
+    assert evaluate_detector("in", yolo="in", **server).masks.summary["mAP"] == pytest.approx(90)
+
+    report = evaluate_detector("in", coco=labels_for(image, segmentation=[[1, 2]]), **server)
+    assert (report.masks, report.summary["mAP"]) == (None, pytest.approx(100))
+    assert "1 of the labelled ones have no mask" in caplog.text
+
+
+def test_transparent_crops_take_the_place_of_plain_ones(served, folder, caplog):
+    command = ["predict", "in", f"--url={served.server.grpc_url}", "--crops=cut"]
+    assert run(command) == run([*command, "--transparent"]) == 0
+    assert {each.suffix for each in Path("cut").glob("*/*")} == {".png"}
+    (ring,) = (np.asarray(Image.open(each)) for each in Path("cut/red").glob("*"))
+    assert [ring[at].tolist() for at in ((0, 0), (110, 150), (30, 160))] == [
+        [0] * 4,
+        [0] * 4,
+        [255, 0, 0, 255],
+    ]
+    assert run([*command, "--transparent", "--no-masks"]) == 1
+    assert "--transparent needs masks" in caplog.text
+
+
+def test_a_job_asks_for_masks_only_if_it_has_a_use_for_them(served, folder, monkeypatch):
+    asked, send = [], Client.predict_many
+
+    def watched(client, images, **keywords):
+        asked.append(keywords.get("masks"))
+        return send(client, images, **keywords)
+
+    monkeypatch.setattr(Client, "predict_many", watched)
+    PhotoJob("in", out="a.csv").run(served.client)
+    PhotoJob("in", out="a.csv", draw="drawn").run(served.client)
+    PhotoJob("in").run(
+        served.client, on_result=lambda _, result: asked.append(bool(result.objects[0].mask))
+    )
+    assert asked == [False, None, None, True]
+
+
+@pytest.mark.parametrize("out", ["r.jsonl", "r.json"])
+def test_a_job_that_was_begun_before_there_were_masks_goes_on(served, image, folder, caplog, out):
+    PhotoJob("in", out=out).run(served.client, masks=False)
+    first, *rest = (progress := Path(f"{out}.progress")).read_text().splitlines(keepends=True)
+    released = json.loads(first) | {"format": 2, "build": "earlier", "parameters": {}}
+    progress.write_text("".join([json.dumps(released) + "\n", *rest]))
+    image.save("in/8.png")
+    assert PhotoJob("in", out=out, resume=True).run(served.client).done == 1
+    assert Path(out).read_text().count('"counts"') == 3
+    assert "have no masks" in caplog.text

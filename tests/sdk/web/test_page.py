@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from pycocotools import mask as coco
 
 from support import browser as browsers
 from support import photos
@@ -282,3 +283,24 @@ def test_a_phone_on_its_side_shows_the_cards_beside_the_photo(browser, web):
         expect(page.locator("#save-picture")).to_be_enabled()
         expect(page.locator(".card h3").first).to_be_in_viewport(timeout=2000)
         assert page.locator("#canvas").bounding_box()["height"] > 180
+
+
+def test_masks_are_tinted_and_rotated_boxes_outlined_as_such(page):
+    y, x = np.indices((480, 640))
+    ring = np.abs(np.hypot(x - 140, y - 340) - 70) < 30
+    counts = coco.encode(np.asfortranarray(ring, np.uint8))["counts"].decode()
+    corners = [[300, 40, 1], [600, 200, 1], [584, 230, 1], [284, 70, 1]]
+    masked = made_up([40, 240, 240, 440], "ring", mask={"size": [480, 640], "counts": counts})
+    answer_with(page, [masked, made_up([284, 40, 600, 230], "ship", points=corners, angle=28.1)])
+    choose(page, photos.encode(Image.new("RGB", (640, 480))))
+    says(page, "2 objects")
+    drawn = np.asarray(Image.open(io.BytesIO(saved(page, "#save-picture")))).max(axis=2) > 55
+    assert (drawn != ring)[245:435, 45:235].mean() < 0.01
+    assert drawn[119:122, 450].any()
+    assert not drawn[150:240, 275:400].any()
+
+    scale = canvas(page).shape[1] / 640
+    page.hover("#canvas", position={"x": 442 * scale, "y": 135 * scale})
+    expect(page.locator(".card.active h3")).to_have_text("ship")
+    page.hover("#canvas", position={"x": 320 * scale, "y": 200 * scale})
+    expect(page.locator(".card.active")).to_have_count(0)

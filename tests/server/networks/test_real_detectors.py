@@ -9,10 +9,12 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
+from pycocotools import mask as coco
 
 from closeup import CloseupError
 from closeup.accuracy.check.plain_detector import PlainDetector
 from closeup_cli.main import run
+from closeup_server.build.local_cascade import LocalCascade
 from closeup_server.networks import coco
 from support import cascades, photos
 from support.detectors import served_objects
@@ -64,6 +66,16 @@ def pixels_of(path):
 def test_the_dog(data, models, tmp_path, name, keys, score, box):
     dog = best(plan_for(models(name), tmp_path, keys), pixels_of(data / "dog.jpg"), "dog")
     assert (dog.score, dog.box) == (pytest.approx(score, abs=0.06), pytest.approx(box, abs=8))
+
+
+def test_the_masks_of_the_dog_and_the_bicycle(data, models, tmp_path):
+    (tmp_path / "closeup.toml").write_text(f'detector.model = "{models("yolov8n_seg_int8.onnx")}"')
+    plan = cascades.plan_of(tmp_path / "closeup.toml")
+    cascade = LocalCascade(plan, None)
+    findings = cascade.search(cascade.read((data / "dog.jpg").read_bytes()).photo).findings
+    masks = {plan.detector.labels[x.class_id]: x.mask.encoded((576, 768)) for x in findings.objects}
+    areas = [coco.area(masks[label]) for label in ("dog", "bicycle")]
+    assert areas == pytest.approx([38_500, 46_400], rel=0.02)
 
 
 @pytest.mark.parametrize(

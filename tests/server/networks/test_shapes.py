@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from closeup import CloseupError
+from closeup.accuracy.check.plain_detector import PlainDetector
 from closeup_cli.main import run
 from closeup_runtime.cascade import windows
 from closeup_runtime.cascade.heads import boxes
@@ -16,6 +17,7 @@ from closeup_server.plan.execution import Execution
 from support import cascades, cuda_kernels, heads, native_rules, networks, photos, shapes
 
 PHOTO_HW = (200, 384)
+BLANK = np.zeros((heads.HEIGHT, heads.WIDTH, 3), np.uint8)
 SEGMENTERS = {
     "yolov8": heads.yolov8_segmentation(),
     "yolov5": heads.yolov5_segmentation(),
@@ -68,6 +70,9 @@ def test_each_object_gets_the_mask_of_its_own_row(tmp_path, name, keys):
             expected = shapes.enlarged(logits, PHOTO_HW, (0, -28, 384, 228), each.box_xyxy)
             assert 1000 < (expected > 0).sum() < np.isfinite(expected).sum() - 1000
             shapes.assert_is_mask(each.mask.encoded(PHOTO_HW), expected)
+    plain = PlainDetector(plan).detect(BLANK, PHOTO_HW)[-1]
+    in_check = plain.mask.at(np.arange(384), np.arange(200), each.box_xyxy)
+    assert (in_check != (expected > 0)).sum() <= 2
 
 
 def test_without_masks_the_prototypes_are_not_even_computed(tmp_path):
@@ -140,6 +145,8 @@ def test_nms_compares_rotated_boxes_and_not_their_hulls(
             assert (each.score, each.class_id) == pytest.approx(ship[5:])
             assert shapes.overlap_of(np.array(each.points)[:, :2], expected) > 0.99
             assert each.box_xyxy == pytest.approx([*expected.min(0), *expected.max(0)], abs=0.06)
+    in_check = PlainDetector(plan).detect(BLANK, (2 * heads.HEIGHT, 2 * heads.WIDTH))
+    np.testing.assert_allclose([x.points for x in in_check], [x.points for x in found], atol=0.06)
 
 
 def test_a_crowd_of_rotated_boxes_says_what_its_cap_dropped(tmp_path):

@@ -8,10 +8,10 @@ import numpy as np
 
 from closeup import Classification, DetectedObject
 from closeup._jobs.inner_models import InnerModels
-from closeup.accuracy.check import plain_crops, plain_routes, tallies
+from closeup.accuracy.check import plain_crops, plain_routes, plain_shapes, tallies
 from closeup.accuracy.check import plain_pixels as pixels
 from closeup.accuracy.check.plain_classifier import PlainClassifier
-from closeup.accuracy.check.plain_crops import Patch
+from closeup.accuracy.check.plain_crops import MaskAt, Patch
 from closeup.accuracy.check.plain_detector import PlainObject
 from closeup.accuracy.check.plain_pixels import Edges
 from closeup.accuracy.check.report import Row, Share
@@ -44,7 +44,8 @@ class ClassifierComparison:
         self.sheet = ContactSheet()
 
     def add(self, image: Array, objects: list[DetectedObject]) -> None:
-        ran = plain_routes.compare(self._routes, self.name, self._plan.route, image, objects)
+        route, needs_masks = self._plan.route, self._plan.resize.fills_background
+        ran = plain_routes.compare(self._routes, self.name, route, image, objects, needs_masks)
         for each, edges in ran[: tallies.MOST_OF_A_PHOTO]:
             self._compare_object(image, each, edges)
 
@@ -54,7 +55,9 @@ class ClassifierComparison:
             patch = plain_crops.patch_of(self._plan, edges, plain.points)
             cut = partial(plain_crops.picture, self._plan, rgb)
             self.same_top_class.total += 1
-            label, score = self._plain.best(patch, cut(patch), cut)
+            mask_at = partial(plain.mask.at, box=plain.box) if plain.mask else None
+            kept = plain_crops.on_the_object(self._plan, patch, mask_at)
+            label, score = self._plain.best(patch, self._filled(cut(patch), kept), cut)
             self.same_top_class.same += score > 0 and label == ranked[0].label
 
     def rows(self) -> dict[str, Row]:
@@ -66,8 +69,9 @@ class ClassifierComparison:
     def _compare_object(self, image: Array, found: DetectedObject, edges: Edges) -> None:
         plan, window = self._plan, self._served_window(image, found)
         patch = plain_crops.patch_of(plan, edges, found.points)
+        mask_at = partial(plain_shapes.served_mask_at, found.mask) if found.mask else None
         for sends_all in [True] if self._inner.is_fused else [False, True]:
-            tensor, seen, expected = self._cut(image, window, patch, sends_all)
+            tensor, seen, expected = self._cut(image, window, patch, sends_all, mask_at)
             if plan.head == "text":
                 cut = partial(self._cut_row, image, sends_all)
                 text, top = self._plain.best(patch, tensor, cut)
@@ -82,7 +86,7 @@ class ClassifierComparison:
         self.sheet.add(seen, found.label, found.classifications.get(self.name, []))
 
     def _served_window(self, image: Array, found: DetectedObject) -> Windows:
-        fitting = self._plan.fitting
+        fitting = replace(self._plan.fitting, fills_background=False)
         own = Detection(list(found.box), found.class_id, 1, list(map(list, found.points)))
         # As if it were the main detector's, whichever part it belongs to.
         route = replace(self._plan.route, part=None)
@@ -101,7 +105,12 @@ class ClassifierComparison:
         return tensor
 
     def _cut(
-        self, image: Array, window: Windows, patch: Patch, sends_all: bool
+        self,
+        image: Array,
+        window: Windows,
+        patch: Patch,
+        sends_all: bool,
+        mask_at: MaskAt | None = None,
     ) -> tuple[Array, Array, Array]:
         """Has the server cut a window. Gives its tensor, the picture in that, and the plain one.
 
@@ -109,14 +118,20 @@ class ClassifierComparison:
         which a dynamically quantised network magnifies.
         """
         # With the blanks in any case, for a server that pads although the configuration doesn't.
-        padding = replace(self._plan.fitting, fit="pad")
+        padding = replace(self._plan.fitting, fit="pad", fills_background=False)
         sent: Tensors = {"FRAME": image[None], **inputs.for_crop(window, padding)}
         if not sends_all:
             sent = cast(Tensors, ensemble.for_stage(ensemble.Frame(image[None]), window, padding))
+        # The plain mask, so that a fault in the server's own shows in the scores.
+        kept = plain_crops.on_the_object(self._plan, patch, mask_at)
+        sent = {**sent, "MASKS": kept[None, None].astype(np.uint8)}
         (tensor,) = self._inner.infer(self._inner.models.name(Role.CROP, self.name), sent)
         seen = pixels.as_rgb(tensor, self._plan.normalisation)
-        expected = self._expected(image, patch, seen)
+        expected = self._filled(self._expected(image, patch, seen), kept)
         return tensor if seen.shape == expected.shape else expected, seen, expected
+
+    def _filled(self, picture: Array, kept: Array) -> Array:
+        return np.where(kept, picture, np.uint8(self._plan.resize.fill))
 
     def _expected(self, image: Array, patch: Patch, seen: Array) -> Array:
         expected = plain_crops.picture(self._plan, image, patch)

@@ -9,7 +9,7 @@ from closeup._jobs.inner_models import InnerModels
 from closeup.accuracy.check import plain_merge, plain_routes, tallies
 from closeup.accuracy.check import plain_pixels as pixels
 from closeup.accuracy.check.plain_detector import PlainDetector, PlainObject, without_doubles
-from closeup.accuracy.check.plain_pixels import Edges
+from closeup.accuracy.check.plain_pixels import Box, Edges
 from closeup.accuracy.check.report import Row
 from closeup_runtime.cascade import tiles, windows
 from closeup_runtime.models import Role
@@ -110,11 +110,16 @@ class PartComparison(_BoxComparison):
 def _moved(found: list[PlainObject], window: Edges) -> list[PlainObject]:
     """Takes objects from a window's pixels to the photo's."""
     left, top, _, _ = window
+
+    def moved(box: Box) -> Box:
+        return box[0] + left, box[1] + top, box[2] + left, box[3] + top
+
     return [
         replace(
             each,
-            box=tuple(np.add(each.box, (left, top, left, top)).tolist()),
+            box=moved(each.box),
             points=tuple((x + left, y + top, score) for x, y, score in each.points),
+            mask=each.mask and each.mask._replace(covered=moved(each.mask.covered)),
         )
         for each in found
     ]

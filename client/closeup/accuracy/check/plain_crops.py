@@ -1,6 +1,7 @@
 """A classifier's input, cut from a photo in plain NumPy."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from closeup.accuracy.check.plain_alignment import Points
 from closeup.accuracy.check.plain_pixels import Box, Edges, TieBreak
 from closeup_runtime.tensors import Array
 from closeup_server.plan.classifier_plan import ClassifierPlan
+
+# For these columns and rows of the photo: whether each pixel is in an object's mask.
+MaskAt = Callable[[Array, Array], Array]
 
 
 class Patch(NamedTuple):
@@ -78,3 +82,15 @@ def picture(plan: ClassifierPlan, rgb: Array, patch: Patch, tie_break: TieBreak 
         nearest = settings.interpolation == "nearest"
         small = plain_alignment.warped(rgb, patch.matrix, (height, width), nearest)
     return pixels.paste(small, plan.source.size_hw, top, left, settings.fill)
+
+
+def on_the_object(plan: ClassifierPlan, patch: Patch, mask_at: MaskAt | None) -> Array:
+    """[height, width, 1]: which of the input's pixels keep their colour, and are not filled in."""
+    size = plan.source.size_hw
+    if not (plan.resize.fills_background and mask_at and patch.box):
+        return np.ones((*size, 1), bool)
+    (top, left, height, width), (x1, y1, x2, y2) = place_of(plan, patch), patch.box
+    xs = x1 + (np.arange(size[1]) + 0.5 - left) / width * (x2 - x1)
+    ys = y1 + (np.arange(size[0]) + 0.5 - top) / height * (y2 - y1)
+    columns, rows = (np.floor(each.round(6)).astype(int) for each in (xs, ys))
+    return mask_at(columns, rows)[..., None]

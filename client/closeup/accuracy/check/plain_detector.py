@@ -2,12 +2,14 @@
 
 import copy
 import runpy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from closeup.accuracy.check import plain_pixels as pixels
+from closeup.accuracy.check import plain_shapes as shapes
 from closeup.accuracy.check.plain_network import PlainNetwork
 from closeup.accuracy.check.plain_pixels import Box, Edges
 from closeup_runtime.tensors import Array, Tensors
@@ -30,6 +32,19 @@ class PlainObject:
     score: float
     min_score: float  # Its class's threshold.
     points: tuple[Point, ...] = ()  # In the photo's pixels.
+    is_rotated: bool = False  # The points are then its corners.
+    mask: shapes.PlainMask | None = field(default=None, compare=False)
+
+    @property
+    def corners(self) -> shapes.Polygon:
+        """Of its box, whether that is rotated or not."""
+        return [(x, y) for x, y, _ in self.points] if self.is_rotated else shapes.corners(self.box)
+
+    def with_corners(self, corners: shapes.Polygon, photo_hw: Size) -> "PlainObject":
+        """The same object with this rotated box."""
+        box = np.clip(shapes.hull(corners), 0, photo_hw[::-1] * 2).tolist()
+        points = tuple((x, y, 1.0) for x, y in shapes.in_reported_order(corners))
+        return replace(self, box=tuple(box), points=points, is_rotated=True)
 
 
 def iou(a: Box, b: Box) -> float:
@@ -38,12 +53,16 @@ def iou(a: Box, b: Box) -> float:
     return shared / (areas - shared) if shared else 0
 
 
+def _overlap(a: PlainObject, b: PlainObject) -> float:
+    return shapes.iou(a.corners, b.corners) if a.is_rotated else iou(a.box, b.box)
+
+
 def without_doubles(found: list[PlainObject]) -> list[PlainObject]:
     """Drops each box that nearly equals a better, reported one of another label."""
     kept: list[PlainObject] = []
     for each in sorted(found, key=lambda x: -x.score):
         rivals = (x for x in kept if x.class_id != each.class_id and x.score >= x.min_score)
-        if not any(iou(x.box, each.box) > 0.85 for x in rivals):
+        if not any(_overlap(x, each) > 0.85 for x in rivals):
             kept.append(each)
     return kept
 
@@ -87,19 +106,22 @@ class PlainDetector:
     ) -> list[PlainObject]:
         """Finds the objects, best first, with those that miss their threshold by up to `slack`."""
         plan, chw = self._plan, pixels.network_input(tensor, self._family.normalisation)
-        boxes, scores, class_ids, points = self._decoded(chw)
+        outputs = self._network.every_output(chw)
+        (boxes, scores, class_ids, points), last = self._decoded(outputs, pixels.size_of(chw[0]))
         lowest = max(min([plan.min_score, *plan.class_min_scores.values()]) - slack, 0.01)
-        kept: list[tuple[Box, int]] = []
+        kept: list[tuple[Any, int]] = []
+        overlap = shapes.iou if plan.fields.has_angle else iou
         found = []
         for index in np.argsort(-scores, kind="stable")[: (scores >= lowest).sum()]:
             if len(kept) == most:
                 break
             box, class_id, score = tuple(boxes[index]), int(class_ids[index]), float(scores[index])
+            shape: Any = shapes.corners(box, last[index, -1]) if plan.fields.has_angle else box
             # A box suppresses others even if its own class is not asked for.
             rivals = (x for x, its_id in kept if plan.across_classes or its_id == class_id)
-            if plan.runs_nms and any(iou(each, box) > plan.nms_iou for each in rivals):
+            if plan.runs_nms and any(overlap(each, shape) > plan.nms_iou for each in rivals):
                 continue
-            kept.append((box, class_id))
+            kept.append((shape, class_id))
             min_score = plan.class_min_scores.get(class_id, plan.min_score)
             is_wanted = plan.class_ids is None or class_id in plan.class_ids
             if is_wanted and score >= min_score - slack and class_id in range(len(plan.labels)):
@@ -107,6 +129,11 @@ class PlainDetector:
                 placed, label = tuple(corners.ravel().tolist()), plan.labels[class_id]
                 own = () if points is None else self._points_on_photo(points[index], photo_hw)
                 found.append(PlainObject(placed, class_id, label, score, min_score, own))
+                if plan.fields.has_angle:
+                    on_photo = self._on_photo(np.array(shape), photo_hw).tolist()
+                    found[-1] = found[-1].with_corners(on_photo, photo_hw)
+                if plan.masks:
+                    found[-1] = replace(found[-1], mask=self._mask(outputs, last[index], photo_hw))
         found = [x for x in found if x.box[2] - x.box[0] >= 0.1 and x.box[3] - x.box[1] >= 0.1]
         return without_doubles(found) if plan.drops_doubles else found
 
@@ -134,14 +161,13 @@ class PlainDetector:
             and all(iou(each.box, box) <= 0.5 for box in boxes)
         ]
 
-    def _decoded(self, chw: Array) -> Decoded:
-        """Runs the network. Boxes are in the input's pixels, and points are [boxes, points, 3]."""
-        size_hw, reading = pixels.size_of(chw[0]), self._plan.source.reading
-        outputs = self._network.every_output(chw)
+    def _decoded(self, outputs: Tensors, size_hw: Size) -> tuple[Decoded, Array]:
+        """Boxes in the input's pixels, with points as [boxes, points, 3]; and the last columns."""
+        reading = self._plan.source.reading
         if self._own_decode:
             floats = {name: each.astype(np.float32) for name, each in outputs.items()}
             boxes, scores, class_ids = map(np.asarray, self._own_decode(floats, *size_hw))
-            return Decoded(boxes, scores, class_ids)
+            return Decoded(boxes, scores, class_ids), np.empty(0)
         found = self._family.decode_plainly(self._joined(outputs), size_hw, reading)
         scale_xy = size_hw[::-1] if reading.box_units == "fractions" else (1, 1)
         points = None
@@ -150,7 +176,17 @@ class PlainDetector:
             points = np.ones((len(found.points), count, 3))
             points[..., :fields] = found.points[:, : count * fields].reshape(-1, count, fields)
             points[..., :2] *= scale_xy
-        return Decoded(found.boxes_xyxy * (scale_xy * 2), found.scores, found.class_ids, points)
+        decoded = Decoded(found.boxes_xyxy * (scale_xy * 2), found.scores, found.class_ids, points)
+        return decoded, np.empty(0) if found.points is None else found.points
+
+    def _mask(self, outputs: Tensors, last_columns: Array, photo_hw: Size) -> shapes.PlainMask:
+        joining, (height, width) = self._plan.source.joining, self._plan.source.size_hw
+        assert joining
+        assert joining.prototypes
+        prototypes = outputs[joining.prototypes.name].astype(float)
+        logits = np.tensordot(last_columns[-len(prototypes) :], prototypes, 1)
+        covered = self._on_photo(np.array([[0, 0], [width, height]]), photo_hw)
+        return shapes.PlainMask(logits, tuple(covered.ravel().tolist()))
 
     def _joined(self, outputs: Tensors) -> Array:
         joining = self._plan.source.joining or Joining.of_one(next(iter(outputs)))

@@ -26,7 +26,12 @@ def edges(route: Route, rgb: Array, box: Box) -> Edges:
 
 
 def compare(
-    tally: tallies.RouteTally, name: str, route: Route, rgb: Array, objects: list[DetectedObject]
+    tally: tallies.RouteTally,
+    name: str,
+    route: Route,
+    rgb: Array,
+    objects: list[DetectedObject],
+    needs_masks: bool = False,
 ) -> list[tuple[DetectedObject, Edges]]:
     """Tallies each object's routing, and gives those that the server and the plain loop run."""
     if route.part:
@@ -36,6 +41,8 @@ def compare(
         has_run = name in (*each.classifications, *each.features, *each.parts)
         served = "ran" if has_run else each.skipped.get(name, "not routed")
         expected = _expected_routing(route, each, own := edges(route, rgb, each.box))
+        if needs_masks and expected == "ran" and not (each.mask and each.mask.area):
+            expected = "no_mask"
         # Whether points make a picture is the server's own judgement.
         if (served, expected) != ("bad_points", "ran"):
             tally.add(served, expected)

@@ -8,6 +8,7 @@ import numpy as np
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from closeup import DetectedObject
+from closeup.accuracy.check import plain_shapes
 from closeup.accuracy.check.plain_detector import PlainObject, iou
 from closeup.accuracy.check.report import Row
 from closeup_runtime.tensors import Array
@@ -15,6 +16,8 @@ from closeup_runtime.tensors import Array
 SAME_BOX_IOU = 0.7
 # Objects whose crops are compared.
 MOST_OF_A_PHOTO = 16
+# Across a box and down it.
+_MASK_SAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,12 @@ class ObjectTally:
     most_offset: float = 0.5
     # NMS can keep either of two boxes whose scores tie, as they often do in FP16.
     unmatched_one_in: int = 50
+    most_mask_share: float = 0.01
     compared: int = 0
     unmatched: int = 0
     offsets: list[float] = field(default_factory=list)  # In the detector's pixels.
     point_offsets: list[float] = field(default_factory=list)
+    mask_shares: list[float] = field(default_factory=list)
 
     def add(
         self, served: list[DetectedObject], plain: list[PlainObject], scale: float, floor: float
@@ -100,6 +105,8 @@ class ObjectTally:
                 self.offsets.append(max(min(offsets) - 0.05, 0) * scale)
                 if each.points or twin.points:
                     self.point_offsets.append(max(_point_offset(each, twin) - 0.05, 0) * scale)
+                if each.mask or twin.mask:
+                    self.mask_shares.append(_mask_difference(each, twin))
             else:
                 self.unmatched += 1
         missed = sum(x.score >= max(x.min_score, floor) + self.tolerance for x in free)
@@ -115,14 +122,33 @@ class ObjectTally:
         if count := len(self.point_offsets):
             offset = statistics.median(self.point_offsets)
             rows["points"] = Row(count, f"{offset:.2f} px", f"{most} px", offset <= most)
+        if count := len(self.mask_shares):
+            share, most = statistics.mean(self.mask_shares), self.most_mask_share
+            rows["masks"] = Row(count, f"{share:.1%} of the pixels", f"{most:.0%}", share <= most)
         return rows
 
 
 def for_objects(precision: str, config: ModelConfig) -> ObjectTally:
     # A detector in INT8 or BF16 is held to the unedited network, so its limits are wider.
     if precision in ("int8", "bf16"):
-        return ObjectTally(tolerance=0.15, most_offset=4, unmatched_one_in=5)
+        return ObjectTally(tolerance=0.15, most_offset=4, unmatched_one_in=5, most_mask_share=0.15)
     return ObjectTally(tolerances_for(config).score)
+
+
+def _mask_difference(served: DetectedObject, plain: PlainObject) -> float:
+    """Of the pixels in either mask, the share that the other lacks. Large masks are sampled."""
+    if not (served.mask and plain.mask):
+        return 1
+    # A little beyond the box, where neither mask should reach.
+    columns, rows = (
+        np.unique(np.linspace(start - 2, stop + 2, _MASK_SAMPLES).clip(0, side - 1).astype(int))
+        for start, stop, side in zip(
+            served.box[:2], served.box[2:], served.mask.size[::-1], strict=True
+        )
+    )
+    ours = plain_shapes.served_mask_at(served.mask, columns, rows)
+    theirs = plain.mask.at(columns, rows, served.box)
+    return float((ours != theirs).sum() / max((ours | theirs).sum(), 1))
 
 
 def _point_offset(served: DetectedObject, plain: PlainObject) -> float:

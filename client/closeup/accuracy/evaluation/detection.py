@@ -7,13 +7,14 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, cast
 
+from pycocotools import mask as rle
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from closeup import Client, CloseupError, Result
+from closeup import Client, CloseupError, Result, printable
 from closeup._jobs import sending
 from closeup._progress import OnProgress
-from closeup.accuracy.evaluation.reports import DetectorReport
+from closeup.accuracy.evaluation.reports import DetectorReport, MaskFigures
 from closeup.accuracy.truth import classes, coco, yolo
 from closeup.accuracy.truth.boxes import Box, BoxFiles, Truth
 from closeup_runtime.settings import LOWEST_SCORE
@@ -42,7 +43,9 @@ def read_truth(plan: Plan, photos: Path, files: BoxFiles) -> Truth:
 
 
 def evaluate(plan: Plan, client: Client, truth: Truth, on_progress: OnProgress) -> DetectorReport:
-    results = _detect(plan, client, truth, on_progress)
+    is_outlined = any(box.outline for boxes in truth.boxes.values() for box in boxes)
+    with_masks = is_outlined and client.describe().masks
+    results = _detect(plan, client, truth, with_masks, on_progress)
     labelled = _in_pixels(truth, results)
     counts = Counter(box.label for each in labelled.values() for box in each if not box.is_crowd)
     summary, by_class = _measure(plan, labelled, results)
@@ -59,7 +62,10 @@ def evaluate(plan: Plan, client: Client, truth: Truth, on_progress: OnProgress) 
         log.warning(message, fullest, plan.limits.objects)
     build, is_whole = next(iter(results.values())).build, len(labelled) == len(truth.boxes)
     photos = len(labelled), len(truth.unlabelled & labelled.keys())
-    return DetectorReport(build, *photos, counts, summary, by_class, truth.left_out, is_whole)
+    masks = _measure_masks(plan, labelled, results) if with_masks else None
+    return DetectorReport(
+        build, *photos, counts, summary, by_class, truth.left_out, is_whole, masks
+    )
 
 
 def mean_ap(plan: Plan, truth: Truth, results: dict[Path, Result]) -> float:
@@ -73,10 +79,10 @@ def _detector(plan: Plan) -> DetectorPlan:
 
 
 def _detect(
-    plan: Plan, client: Client, truth: Truth, on_progress: OnProgress
+    plan: Plan, client: Client, truth: Truth, with_masks: bool, on_progress: OnProgress
 ) -> dict[Path, Result]:
     source = _detector(plan).source
-    if client.describe().labels != _detector(plan).labels:
+    if (cascade := client.describe()).labels != _detector(plan).labels:
         raise CloseupError("The detector at --url has other labels. Pass its own --config.")
     if not source.family.needs_nms and adapt.has_nms(source.load()):
         log.warning(
@@ -85,7 +91,8 @@ def _detect(
         )
     if plan.limits.objects < _BOXES_COUNTED:
         log.warning("limits.objects is below %d, which may lower the mAP.", _BOXES_COUNTED)
-    sent = sending.send(client, list(truth.boxes), Path, on_progress, **PARAMETERS)
+    parameters = PARAMETERS | ({"masks": with_masks} if cascade.has_masks else {})
+    sent = sending.send(client, list(truth.boxes), Path, on_progress, **parameters)
     results = dict(sending.accepted(sent))
     if not results:
         raise CloseupError("None of these photos can be read.")
@@ -110,10 +117,37 @@ def _in_pixels(truth: Truth, results: dict[Path, Result]) -> dict[Path, list[Box
     return labelled
 
 
-def _measure(
+def _measure_masks(
     plan: Plan, truth: dict[Path, list[Box]], results: dict[Path, Result]
+) -> MaskFigures | None:
+    """None unless each labelled box has a mask, since a right mask would else count as wrong."""
+    masks = {
+        photo: [
+            x.outline and x.outline.encoded(results[photo].height, results[photo].width)
+            for x in boxes
+        ]
+        for photo, boxes in truth.items()
+    }
+    if lacking := [photo for photo, own in masks.items() for each in own if not each]:
+        log.warning(
+            "Only boxes are measured, since %d of the labelled ones have no mask that can be read, "
+            "as in %s.",
+            *(len(lacking), printable(str(lacking[0]))),
+        )
+        return None
+    return MaskFigures(*_measure(plan, truth, results, masks))
+
+
+def _measure(
+    plan: Plan,
+    truth: dict[Path, list[Box]],
+    results: dict[Path, Result],
+    masks: dict[Path, list[Any]] | None = None,
 ) -> tuple[dict[str, float | None], dict[str, float]]:
-    """Computes the summary, and the AP of each class that has a labelled box."""
+    """Computes the summary, and the AP of each class that has a labelled box.
+
+    With the labelled boxes' `masks`, it compares masks in place of boxes.
+    """
     present = {box.label for boxes in truth.values() for box in boxes if not box.is_crowd}
     names = [name for name in dict.fromkeys(_detector(plan).labels) if name in present]
     if not names:
@@ -121,16 +155,20 @@ def _measure(
     ids = {name: number for number, name in enumerate(names)}
     labelled, found = [], []
     for image_id, (photo, boxes) in enumerate(truth.items()):
-        labelled += [_record(image_id, ids, box) for box in boxes]
+        own_masks = masks[photo] if masks else [None] * len(boxes)
+        labelled += [_record(image_id, ids, *each) for each in zip(boxes, own_masks, strict=True)]
         # The whole photo that `if_empty` gives is no detection.
         for each in (x for x in results[photo].objects if x.class_id >= 0):
             x1, y1, x2, y2 = each.box
             box = Box(each.label, (x1, y1, x2 - x1, y2 - y1))
-            found.append({**_record(image_id, ids, box), "score": each.score})
+            mask = each.mask.to_dict() if masks and each.mask else None
+            found.append({**_record(image_id, ids, box, mask), "score": each.score})
 
     with redirect_stdout(io.StringIO()):
-        sets = (_coco(records, len(truth), len(names)) for records in (labelled, found))
-        evaluation = COCOeval(*sets, iouType="bbox")
+        sets = (
+            _coco(records, [results[x] for x in truth], len(names)) for records in (labelled, found)
+        )
+        evaluation = COCOeval(*sets, iouType="segm" if masks else "bbox")
         evaluation.params.maxDets = [max(len(found), 1) if _is_crowded(truth) else _BOXES_COUNTED]
         evaluation.evaluate()
         evaluation.accumulate()
@@ -154,20 +192,21 @@ def _percent(precision: Array) -> float | None:
     return 100 * float(known.mean()) if known.size else None
 
 
-def _record(image_id: int, ids: dict[str, int], box: Box) -> dict[str, Any]:
+def _record(image_id: int, ids: dict[str, int], box: Box, mask: Any) -> dict[str, Any]:
     return {
         "image_id": image_id,
         "category_id": ids.get(box.label, -1),
         "bbox": list(box.xywh),
-        "area": box.area or box.xywh[2] * box.xywh[3],
+        "area": box.area or (float(rle.area(mask)) if mask else box.xywh[2] * box.xywh[3]),
+        "segmentation": mask,
         "iscrowd": int(box.is_crowd),
     }
 
 
-def _coco(records: list[dict[str, Any]], photos: int, categories: int) -> Any:
+def _coco(records: list[dict[str, Any]], photos: list[Result], categories: int) -> Any:
     indexed = COCO()
     indexed.dataset = {
-        "images": [{"id": each} for each in range(photos)],
+        "images": [{"id": n, "height": x.height, "width": x.width} for n, x in enumerate(photos)],
         "categories": [{"id": each} for each in range(categories)],
         # From 1, because the evaluator takes an id of 0 for "not matched".
         "annotations": [{**each, "id": number} for number, each in enumerate(records, start=1)],

@@ -4,6 +4,7 @@ import csv
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -85,6 +86,13 @@ class ClassifierReport:
         write_json(path, {**sizes, **figures, "confusion": matrix})
 
 
+class MaskFigures(NamedTuple):
+    """The same figures as for the boxes, with masks compared in their place."""
+
+    summary: dict[str, float | None]
+    classes: dict[str, float]
+
+
 @dataclass(frozen=True)
 class DetectorReport:
     """A detector's accuracy by COCO's measure, in percent. `closeup eval` prints its text."""
@@ -101,19 +109,30 @@ class DetectorReport:
     left_out: LeftOut
     ok: bool
     """Whether every photo could be read, and fits its labels."""
+    masks: MaskFigures | None = None
+    """None unless both the detector and the labels have masks."""
 
     def __str__(self) -> str:
         rows = [[name, f"{ap:.1f}", str(self.boxes[name])] for name, ap in self.classes.items()]
         sizes = {"photo": self.photos, "box": self.boxes.total(), "class": len(self.classes)}
-        lines = [*align([["class", "AP", "boxes"], *rows]), ""]
+        table = [["class", "AP", "boxes"], *rows]
+        summary = [[name, f"{x:.1f}"] for name, x in self.summary.items() if x is not None]
+        if masks := self.masks:
+            for row in rows:
+                row.insert(2, f"{masks.classes[row[0]]:.1f}")
+            table[0].insert(2, "mask AP")
+            summary += (
+                [f"mask {x}", f"{y:.1f}"] for x, y in masks.summary.items() if y is not None
+            )
+        lines = [*align(table), ""]
         lines.append(", ".join(counted(count, noun) for noun, count in sizes.items()))
         if self.unlabelled_photos:
             share = f"{self.unlabelled_photos} of the {self.photos} photos"
             lines.append(f"Unlabelled: {share}, taken to show no objects")
-        summary = [[name, f"{x:.1f}"] for name, x in self.summary.items() if x is not None]
         return "\n".join([*lines, *self.left_out.lines(), *align(summary)])
 
     def write_json(self, path: Path) -> None:
         sizes = {key: getattr(self, key) for key in ("build", "photos", "unlabelled_photos")}
         figures = {"boxes": self.boxes.total(), **self.summary, "classes": self.classes}
-        write_json(path, {**sizes, **figures, "left_out": self.left_out.to_json()})
+        masks = {"masks": {**x.summary, "classes": x.classes}} if (x := self.masks) else {}
+        write_json(path, {**sizes, **figures, **masks, "left_out": self.left_out.to_json()})

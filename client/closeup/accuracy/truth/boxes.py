@@ -9,6 +9,7 @@ from typing import NamedTuple
 from closeup._jobs.job import optional_path
 from closeup._types import FilePath
 from closeup.accuracy.truth.left_out import LeftOut
+from closeup.accuracy.truth.outlines import Outline
 
 
 class BoxFiles(NamedTuple):
@@ -32,10 +33,13 @@ class Box:
     xywh: tuple[float, ...]
     is_crowd: bool = False
     area: float | None = None  # A mask's, which COCO sorts objects into sizes by.
+    outline: Outline | None = field(default=None, compare=False)
 
     def scaled(self, across: float, down: float) -> "Box":
         xywh = tuple(map(operator.mul, self.xywh, (across, down) * 2))
-        return replace(self, xywh=xywh, area=self.area and self.area * across * down)
+        outline = self.outline and self.outline.scaled(across, down)
+        area = self.area and self.area * across * down
+        return replace(self, xywh=xywh, area=area, outline=outline)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -11,6 +11,7 @@ from closeup import CloseupError, printable
 from closeup.accuracy.truth import file_names
 from closeup.accuracy.truth.boxes import Box, Truth
 from closeup.accuracy.truth.left_out import LeftOut
+from closeup.accuracy.truth.outlines import Outline
 from closeup_runtime.contract.errors import quoted
 from closeup_server.files.photo_files import sort_out
 from closeup_server.files.text import read_text
@@ -45,6 +46,7 @@ class _Annotation(BaseModel):
     bbox: tuple[_Place, _Place, _Length, _Length]
     iscrowd: bool | None = None
     area: _Length | None = None
+    segmentation: Any = None
 
 
 class _Coco(BaseModel):
@@ -117,7 +119,9 @@ def _boxes_by_image(coco: _Coco) -> dict[int | str, list[Box]]:
                 f"annotations[{number}] has the category_id {quoted(each.category_id)}, "
                 "which is not among the categories."
             )
-        box = Box(categories[each.category_id].name, each.bbox, bool(each.iscrowd), each.area)
+        label = categories[each.category_id].name
+        outline = Outline(each.segmentation) if each.segmentation else None
+        box = Box(label, each.bbox, bool(each.iscrowd), each.area, outline)
         boxes.setdefault(each.image_id, []).append(box)
     return boxes
 

@@ -10,6 +10,7 @@ from closeup import CloseupError
 from closeup.accuracy.truth import yolo_dataset, yolo_shapes
 from closeup.accuracy.truth.boxes import Box, Truth
 from closeup.accuracy.truth.left_out import LeftOut
+from closeup.accuracy.truth.outlines import Outline
 from closeup.accuracy.truth.yolo_dataset import Dataset
 from closeup_server.files.photo_files import find_photos
 from closeup_server.files.text import read_text
@@ -105,4 +106,6 @@ def _box(line: _Line, dataset: Dataset, pose_length: int | None) -> Box:
             f"{line.file}, line {line.number}: {line.text[:60]!r} is not a class from 0 to "
             f"{len(dataset.names) - 1}, then a centre and a size, {rest}, in fractions of 1."
         )
-    return Box(dataset.names[int(line.values[0])], xywh)
+    numbers = line.values[1:]
+    outline = None if len(numbers) in (4, pose_length) else Outline([numbers])
+    return Box(dataset.names[int(line.values[0])], xywh, outline=outline)

@@ -1,5 +1,6 @@
-// A photo with its boxes, points and labels, for the screen and for the downloaded picture.
+// A photo with its boxes, masks, points and labels, for the screen and for the downloaded picture.
 
+import { maskPath } from "./masks.js";
 import { area, clamp, Room } from "./places.js";
 
 export const NO_ANSWER = "none of these";
@@ -10,6 +11,7 @@ const LOWEST_POINT_SCORE = 0.5;
 const LOWEST_SCORE_ALONE = 0.5;
 const LETTERS_IN_A_ROW = 30;
 const CROWD = 20;
+const MASK_OPACITY = 0.43;
 
 /** The SDK's colours. */
 export function colourOf(classId) {
@@ -41,6 +43,15 @@ function captions(found, title) {
 const sized = ([x1, y1, x2, y2]) => [x1, y1, x2 - x1, y2 - y1];
 const nearest = ([x1, y1, x2, y2], [x, y]) => [clamp(x, x1, x2), clamp(y, y1, y2)];
 
+/** What sets the mark of a rotated box apart. Its label goes to its top corner. */
+function rotated(corners, box) {
+  const shape = new Path2D();
+  for (const corner of corners) shape.lineTo(...corner);
+  shape.closePath();
+  const [top] = corners.toSorted(([x1, y1], [x2, y2]) => y1 - y2 || x1 - x2);
+  return { shape, points: [], anchor: [...nearest(box, top), ...nearest(box, top)] };
+}
+
 export class Scene {
   /** `unit` is the canvas's pixels for one pixel of a screen. `result` may be null. */
   constructor(canvas, bitmap, result, objects, unit) {
@@ -63,13 +74,19 @@ export class Scene {
       const points = (found.points ?? [])
         .filter(([, , score]) => score >= LOWEST_POINT_SCORE)
         .map(([x, y]) => [x * across, y * down]);
-      return { found, box, colour, points, radius, captions: captions(found, title) };
+      const upright = { found, box, anchor: box, colour, points, radius, captions: captions(found, title) };
+      return found.angle === undefined ? upright : { ...upright, ...rotated(points, box) };
     };
     const parts = objects.flatMap((each) => Object.entries(each.parts ?? {}));
     this.marks = [
       ...parts.flatMap(([name, all]) => all.map((x) => mark(x, partTitle(name, x), PART_COLOUR))),
       ...objects.map((each) => mark(each, each.label, colourOf(each.class_id))),
     ];
+    backdrop.globalAlpha = MASK_OPACITY;
+    for (const { found, colour } of this.marks.toReversed()) {
+      backdrop.fillStyle = colour;
+      if (found.mask) backdrop.fill(maskPath(found.mask, width, height));
+    }
     Object.assign(this, { line, textSize, pitch: 1.25 * textSize, margin: 0.4 * textSize });
     this.context.font = `500 ${textSize}px ${getComputedStyle(document.body).fontFamily}`;
     this.#placeLabels();
@@ -78,7 +95,9 @@ export class Scene {
   /** The smallest object under a point of the canvas, or null. */
   objectAt(x, y) {
     const holds = ([x1, y1, x2, y2]) => x1 <= x && x <= x2 && y1 <= y && y <= y2;
-    const under = this.marks.filter((each) => holds(each.box));
+    const under = this.marks.filter(({ box, shape }) =>
+      shape ? this.context.isPointInPath(shape, x, y) : holds(box),
+    );
     return under.sort((a, b) => area(a.box) - area(b.box))[0]?.found ?? null;
   }
 
@@ -92,7 +111,8 @@ export class Scene {
     if (!lit) return;
     const shade = new Path2D();
     shade.rect(0, 0, this.width, this.height);
-    shade.rect(...sized(lit.box));
+    if (lit.shape) shade.addPath(lit.shape);
+    else shade.rect(...sized(lit.box));
     context.fillStyle = "rgb(8 10 16 / 55%)";
     context.fill(shade, "evenodd");
     // In a crowd it may have had no label, or a short one.
@@ -121,21 +141,22 @@ export class Scene {
     for (const rows of choices) {
       const widest = Math.max(...rows.map((row) => this.context.measureText(row).width));
       const size = [widest + 2 * this.margin, rows.length * this.pitch + this.margin];
-      const place = room.take(mark.box, ...size.map(Math.ceil));
+      const place = room.take(mark.anchor, ...size.map(Math.ceil));
       if (place) return { rows, place };
     }
     return null;
   }
 
-  #outline({ found, box, colour, points, radius }, label) {
+  #outline({ found, box, shape, anchor, colour, points, radius }, label) {
     const { context, line } = this;
     Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: line });
     const [x, y, width, height] = sized(box);
+    if (shape) context.stroke(shape);
     // An object without a label is the whole photo.
-    if (found.label) context.strokeRect(x + line / 2, y + line / 2, width - line, height - line);
+    else if (found.label) context.strokeRect(x + line / 2, y + line / 2, width - line, height - line);
     if (label) {
       const [x1, y1, x2, y2] = label.place;
-      const end = nearest(box, [(x1 + x2) / 2, (y1 + y2) / 2]);
+      const end = nearest(anchor, [(x1 + x2) / 2, (y1 + y2) / 2]);
       context.beginPath();
       context.moveTo(...nearest(label.place, end));
       context.lineTo(...end);
