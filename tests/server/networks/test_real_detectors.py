@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
-from pycocotools import mask as coco
+from pycocotools import mask as rle
 
 from closeup import CloseupError
 from closeup.accuracy.check.plain_detector import PlainDetector
@@ -74,7 +74,7 @@ def test_the_masks_of_the_dog_and_the_bicycle(data, models, tmp_path):
     cascade = LocalCascade(plan, None)
     findings = cascade.search(cascade.read((data / "dog.jpg").read_bytes()).photo).findings
     masks = {plan.detector.labels[x.class_id]: x.mask.encoded((576, 768)) for x in findings.objects}
-    areas = [coco.area(masks[label]) for label in ("dog", "bicycle")]
+    areas = [rle.area(masks[label]) for label in ("dog", "bicycle")]
     assert areas == pytest.approx([38_500, 46_400], rel=0.02)
 
 
