@@ -11,7 +11,8 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from closeup import Mask, Result
-from closeup.accuracy.truth.outlines import Outline
+from closeup.accuracy.evaluation import labelled_masks
+from closeup.accuracy.truth.boxes import Segmentation
 from support import shapes
 
 TRIANGLE = np.pad(np.tri(40, 60, dtype=bool), [(20, 40), (30, 110)])
@@ -134,9 +135,11 @@ def test_a_labelled_mask_follows_its_resized_photo():
     doubled = TRIANGLE.repeat(2, axis=0).repeat(2, axis=1)
     plain = {"size": [100, 200], "counts": SEGMENTED.objects[0].mask.run_lengths().tolist()}
     for segmentation in (encoded(TRIANGLE), plain):
-        np.testing.assert_array_equal(coco.decode(Outline(segmentation).encoded(200, 400)), doubled)
-    square = Outline([[10, 10, 30, 10, 30, 20, 10, 20]]).scaled(2, 2).encoded(200, 400)
-    assert coco.toBbox(square).tolist() == [20, 20, 40, 20]
+        np.testing.assert_array_equal(
+            coco.decode(labelled_masks.encoded(Segmentation(segmentation), 200, 400)), doubled
+        )
+    square = Segmentation([[10, 10, 30, 10, 30, 20, 10, 20]]).scaled(2, 2)
+    assert coco.toBbox(labelled_masks.encoded(square, 200, 400)).tolist() == [20, 20, 40, 20]
 
 
 @pytest.mark.parametrize(
@@ -145,4 +148,4 @@ def test_a_labelled_mask_follows_its_resized_photo():
     ids=range(5),
 )
 def test_a_labelled_mask_that_is_none(segmentation):
-    assert Outline(segmentation).encoded(100, 200) is None
+    assert labelled_masks.encoded(Segmentation(segmentation), 100, 200) is None

@@ -50,8 +50,12 @@ def test_scores(tolerances, scale, passes):
         tallies.ObjectTally(tolerances.score),
         tallies.ValueTally(True, tolerances.value),
     )
-    plain = SimpleNamespace(box=(0, 0, 9, 9), label="cat", score=0.5, min_score=0.3, points=())
-    served = SimpleNamespace(box=plain.box, label="cat", score=0.5 + scale / 100, points=())
+    plain = SimpleNamespace(
+        box=(0, 0, 9, 9), label="cat", score=0.5, min_score=0.3, points=(), mask=None
+    )
+    served = SimpleNamespace(
+        box=plain.box, label="cat", score=0.5 + scale / 100, points=(), mask=None
+    )
     objects.add([served], [plain], 1, 0)
     values.add(scale / 200, 1)
     assert objects.rows()["boxes"].passes == values.row().passes == passes

@@ -14,6 +14,7 @@ from pycocotools.cocoeval import COCOeval
 from closeup import Client, CloseupError, Result, printable
 from closeup._jobs import sending
 from closeup._progress import OnProgress
+from closeup.accuracy.evaluation import labelled_masks
 from closeup.accuracy.evaluation.reports import DetectorReport, MaskFigures
 from closeup.accuracy.truth import classes, coco, yolo
 from closeup.accuracy.truth.boxes import Box, BoxFiles, Truth
@@ -43,8 +44,8 @@ def read_truth(plan: Plan, photos: Path, files: BoxFiles) -> Truth:
 
 
 def evaluate(plan: Plan, client: Client, truth: Truth, on_progress: OnProgress) -> DetectorReport:
-    is_outlined = any(box.outline for boxes in truth.boxes.values() for box in boxes)
-    with_masks = is_outlined and client.describe().masks
+    has_masks = any(box.mask for boxes in truth.boxes.values() for box in boxes)
+    with_masks = has_masks and client.describe().masks
     results = _detect(plan, client, truth, with_masks, on_progress)
     labelled = _in_pixels(truth, results)
     counts = Counter(box.label for each in labelled.values() for box in each if not box.is_crowd)
@@ -121,13 +122,10 @@ def _measure_masks(
     plan: Plan, truth: dict[Path, list[Box]], results: dict[Path, Result]
 ) -> MaskFigures | None:
     """None unless each labelled box has a mask, since a right mask would else count as wrong."""
-    masks = {
-        photo: [
-            x.outline and x.outline.encoded(results[photo].height, results[photo].width)
-            for x in boxes
-        ]
-        for photo, boxes in truth.items()
-    }
+    masks = {}
+    for photo, boxes in truth.items():
+        size_hw = results[photo].height, results[photo].width
+        masks[photo] = [labelled_masks.encoded(box.mask, *size_hw) for box in boxes]
     if lacking := [photo for photo, own in masks.items() for each in own if not each]:
         log.warning(
             "Only boxes are measured, since %d of the labelled ones have no mask that can be read, "

@@ -4,12 +4,11 @@ import math
 import operator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from closeup._jobs.job import optional_path
 from closeup._types import FilePath
 from closeup.accuracy.truth.left_out import LeftOut
-from closeup.accuracy.truth.outlines import Outline
 
 
 class BoxFiles(NamedTuple):
@@ -27,19 +26,29 @@ class BoxFiles(NamedTuple):
         return files
 
 
+class Segmentation(NamedTuple):
+    """A labelled mask. It is read only if masks are measured, so a bad one spoils no box."""
+
+    given: Any  # As COCO's JSON has it: polygons, or runs.
+    scale_xy: tuple[float, float] = (1, 1)  # From a polygon's numbers to the photo's pixels.
+
+    def scaled(self, across: float, down: float) -> "Segmentation":
+        return self._replace(scale_xy=(self.scale_xy[0] * across, self.scale_xy[1] * down))
+
+
 @dataclass(frozen=True)
 class Box:
     label: str
     xywh: tuple[float, ...]
     is_crowd: bool = False
     area: float | None = None  # A mask's, which COCO sorts objects into sizes by.
-    outline: Outline | None = field(default=None, compare=False)
+    mask: Segmentation | None = field(default=None, compare=False)
 
     def scaled(self, across: float, down: float) -> "Box":
         xywh = tuple(map(operator.mul, self.xywh, (across, down) * 2))
-        outline = self.outline and self.outline.scaled(across, down)
+        mask = self.mask and self.mask.scaled(across, down)
         area = self.area and self.area * across * down
-        return replace(self, xywh=xywh, area=area, outline=outline)
+        return replace(self, xywh=xywh, area=area, mask=mask)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from closeup import CloseupError, printable
 from closeup.accuracy.truth import file_names
-from closeup.accuracy.truth.boxes import Box, Truth
+from closeup.accuracy.truth.boxes import Box, Segmentation, Truth
 from closeup.accuracy.truth.left_out import LeftOut
-from closeup.accuracy.truth.outlines import Outline
 from closeup_runtime.contract.errors import quoted
 from closeup_server.files.photo_files import sort_out
 from closeup_server.files.text import read_text
@@ -120,8 +119,8 @@ def _boxes_by_image(coco: _Coco) -> dict[int | str, list[Box]]:
                 "which is not among the categories."
             )
         label = categories[each.category_id].name
-        outline = Outline(each.segmentation) if each.segmentation else None
-        box = Box(label, each.bbox, bool(each.iscrowd), each.area, outline)
+        mask = Segmentation(each.segmentation) if each.segmentation else None
+        box = Box(label, each.bbox, bool(each.iscrowd), each.area, mask)
         boxes.setdefault(each.image_id, []).append(box)
     return boxes
 

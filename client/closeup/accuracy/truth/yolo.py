@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from closeup import CloseupError
 from closeup.accuracy.truth import yolo_dataset, yolo_shapes
-from closeup.accuracy.truth.boxes import Box, Truth
+from closeup.accuracy.truth.boxes import Box, Segmentation, Truth
 from closeup.accuracy.truth.left_out import LeftOut
-from closeup.accuracy.truth.outlines import Outline
 from closeup.accuracy.truth.yolo_dataset import Dataset
 from closeup_server.files.photo_files import find_photos
 from closeup_server.files.text import read_text
@@ -107,5 +106,5 @@ def _box(line: _Line, dataset: Dataset, pose_length: int | None) -> Box:
             f"{len(dataset.names) - 1}, then a centre and a size, {rest}, in fractions of 1."
         )
     numbers = line.values[1:]
-    outline = None if len(numbers) in (4, pose_length) else Outline([numbers])
-    return Box(dataset.names[int(line.values[0])], xywh, outline=outline)
+    mask = None if len(numbers) in (4, pose_length) else Segmentation([numbers])
+    return Box(dataset.names[int(line.values[0])], xywh, mask=mask)
