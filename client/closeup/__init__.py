@@ -5,6 +5,7 @@ from closeup._client import Client
 from closeup._description import Cascade, Classifier, Part
 from closeup._errors import CloseupError, InvalidRequestError, ServerError, UnavailableError
 from closeup._local import LocalServer, RunningServer, serve
+from closeup._masks import Mask
 from closeup._objects import Classification, DetectedObject
 from closeup._progress import Progress
 from closeup._results import Result
@@ -25,6 +26,7 @@ __all__ = [
     "DetectedObject",
     "InvalidRequestError",
     "LocalServer",
+    "Mask",
     "Part",
     "Progress",
     "Result",

@@ -41,6 +41,8 @@ class PhotoJob(Job):
     """Photos, folders and patterns. "-" is a photo or a list of paths on standard input."""
     format: str | None = field(default=None, kw_only=True)
     """One of "table", "jsonl", "csv" and "coco". By default `out`'s suffix decides."""
+    transparent: bool = field(default=False, kw_only=True)
+    """Save the crops as PNG files in which only each object's mask shows."""
     resume: bool = field(default=False, kw_only=True)
     """Go on with `out` where an earlier run was interrupted."""
     sort: Path | None = field(default=None, converter=optional_path, kw_only=True)
@@ -55,7 +57,7 @@ class PhotoJob(Job):
     """The latest run's, also if that was interrupted."""
 
     def __attrs_post_init__(self) -> None:
-        self._check_arguments(resume="out", sort_by="sort", link="sort")
+        self._check_arguments(resume="out", sort_by="sort", link="sort", transparent="crops")
         if self.out and os.path.exists(self.out) and not self.out.is_file():  # noqa: PTH110
             raise ValueError(f"--out must be a file, and {self.out} is not one")
         if self.concurrency < 1:
@@ -88,6 +90,8 @@ class PhotoJob(Job):
             client, empty = session.client, []
             with self._open_writer(session, inputs, outputs, on_text) as writer:
                 options = {"concurrency": self.concurrency, **session.parameters}
+                if session.cascade.has_masks and on_result is ignore and not self._writes_masks:
+                    options["masks"] = False
                 sent = sending.send(client, writer.to_do, inputs.source, on_progress, **options)
                 for photo, outcome in sent:
                     if isinstance(outcome, Result):
@@ -101,6 +105,11 @@ class PhotoJob(Job):
             if empty and session.parameters.get("classes"):
                 summary.advice = other_labels.describe(session, empty, inputs.source)
         return summary
+
+    @property
+    def _writes_masks(self) -> bool:
+        is_json = formats.name_for(self.format, self.out) in ("jsonl", "coco")
+        return bool(is_json or self.draw or self.transparent)
 
     def _check_outputs(self, server: Server, inputs: Inputs) -> Outputs:
         if not any((self.out, self.report, self.draw, self.crops, self.sort)):
@@ -124,7 +133,11 @@ class PhotoJob(Job):
     ) -> Iterator[PhotoWriter]:
         # Mistakes are refused first, before the earlier results are overwritten.
         labels.check_crops_by(self.crops_by, session.cascade)
-        pictures = PictureWriter(self, inputs, session.cascade, outputs)
+        if self.transparent and not session.parameters.get("masks", session.cascade.has_masks):
+            raise CloseupError(
+                "--transparent needs masks: a segmentation model, and no --no-masks."
+            )
+        pictures = PictureWriter(self, inputs, session.cascade, outputs, self.transparent)
         sort_by = sorting_classifier(session, self.sort_by, self.crops_by) if self.sort else None
         name = formats.name_for(self.format, self.out)
         form = formats.choose(name, session.cascade, inputs.photos)
@@ -151,7 +164,8 @@ class PhotoJob(Job):
     def _settings(self, session: Session, format_name: str, sort_by: str | None) -> dict[str, Any]:
         """What must stay the same for a run to resume."""
         folders = {x: absolute(y) for x in ("draw", "crops", "sort") if (y := getattr(self, x))}
-        choices = {"sort_by": sort_by} if self.sort else {}
+        choices: dict[str, Any] = {"sort_by": sort_by} if self.sort else {}
+        choices |= {"transparent": True} if self.transparent else {}
         return {
             "build": session.cascade.build,
             "output": format_name,

@@ -44,12 +44,13 @@ def require_same_results(
     }
     fullest = sorted(spans, key=lambda photo: len(spans[photo]))[-_PHOTOS:]
     sample = sorted({*fullest, *spread(list(spans), _PHOTOS)})
+    # The releases served no masks.
+    has_masks = settings["parameters"].get("masks", client.describe().has_masks)
+    parameters = settings["parameters"] | ({"masks": False} if has_masks else {})
     compared = 0
     answers: list[tuple[str, str]] = []
     with results.open("rb") as file:
-        for photo, result in sending.accepted(
-            sending.send(client, sample, **settings["parameters"])
-        ):
+        for photo, result in sending.accepted(sending.send(client, sample, **parameters)):
             file.seek(spans[photo].start)
             stored = file.read(len(spans[photo])).decode(errors="replace")
             then, now = (
@@ -68,6 +69,8 @@ def require_same_results(
         raise _refusal(results, settings, "none of its photos is left to check this cascade on")
     if compared:
         log.info("An earlier Closeup began this job. %d of its results were confirmed.", compared)
+    if compared and has_masks and settings["output"] in ("jsonl", "coco"):
+        log.warning("The photos that it finished have no masks. For those, leave out --resume.")
 
 
 def _refusal(results: Path, settings: dict[str, Any], cause: str) -> CloseupError:

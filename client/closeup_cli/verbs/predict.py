@@ -32,6 +32,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("--font", type=Path, metavar="FILE", help="for their labels")
     flag("--crops", type=Path, metavar="DIR", help="write the objects there, a folder a label")
     flag("--crops-by", metavar="NAME", help="by this classifier's label, not the detector's")
+    flag("--transparent", action="store_true", help="as PNG, with only each object's mask showing")
     flag("--sort", type=Path, metavar="DIR", help="copy the photos there, a folder a label")
     meaning = "a classifier, or detector; default: the first classifier"
     flag("--sort-by", metavar="NAME", help=meaning)

@@ -20,9 +20,10 @@ Kind = Literal["photo", "video", "other", "hidden", "ours"] | OSError
 
 # These keep what Closeup writes from landing on a photo, and from being taken for one.
 PICTURE = ".closeup.jpg"
-CROP = ".crop.jpg"
+CROP, TRANSPARENT_CROP = ".crop.jpg", ".crop.png"
+CROP_SUFFIXES = f"(?:{re.escape(CROP)}|{re.escape(TRANSPARENT_CROP)})"
 SORTED_MARK = ".closeup-sorted"
-_CROP_NAME = re.compile(rf".*\.\d+_*{re.escape(CROP)}", re.DOTALL)
+_CROP_NAME = re.compile(rf".*\.\d+_*{CROP_SUFFIXES}", re.DOTALL)
 # Thumbnails and bins of Windows, macOS and network drives, which they hide by other means.
 _SYSTEM_FOLDERS = (
     *("$RECYCLE.BIN", "System Volume Information", "__MACOSX", "lost+found"),

@@ -119,8 +119,6 @@ def _of_a_family(table: str, file: Export, config: BoxesConfig, label_count: int
         )
     if reading.remark:
         log.warning("%s %s.", file.path, reading.remark)
-    if trial.mask_weights:
-        log.warning("%s is a segmentation model. Its boxes are served, its masks not.", file.path)
     return of_a_match(loaded, match)
 
 
