@@ -7,8 +7,9 @@ from pathlib import Path
 from closeup_server.graphs import detr as detr_graph
 from closeup_server.graphs.graph import Network, Size
 from closeup_server.graphs.transformers import Architecture
+from closeup_server.networks import coco
 from closeup_server.networks.classifiers.checkpoint import Checkpoint, Vocabulary
-from closeup_server.networks.detectors import detr, yolox
+from closeup_server.networks.detectors import detr, yolox, yunet
 from closeup_server.networks.detectors.family import Family
 from closeup_server.networks.downloads import Download, fetch
 from closeup_server.networks.hugging_face import HubFile
@@ -21,13 +22,14 @@ DEFAULT_MIN_SCORE = 0.3
 
 @dataclass(frozen=True)
 class Detector:
-    """Trained on COCO."""
+    """A detector that was trained on a fixed set of classes."""
 
     weights: Download
     family: Family
     # For weights that come without a graph.
     build: Callable[[Path, Size], Network] | None = None
     min_score: float = DEFAULT_MIN_SCORE
+    labels: tuple[str, ...] = coco.LABELS
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,18 @@ DETECTORS = {
         build=detr_graph.build,
         # Its scores run high: at 0.3, two of three boxes on COCO photos are wrong.
         min_score=0.9,
+    ),
+    "yunet": Detector(
+        Download(
+            "yunet_640.onnx",
+            "https://raw.githubusercontent.com/ShiqiYu/libfacedetection.train/"
+            "0047ac24afb1a50a0c6105001c89d1b5b805dbf1/onnx/yunet_n_640_640.onnx",
+            "25a606a145a5b6d7271ae138fbd00eba91dad8b83222ae3f2c7ecd0f4a7b0e31",
+        ),
+        yunet.FAMILY,
+        # Its score is the square root of two others' product, and so runs high.
+        min_score=0.6,
+        labels=("face",),
     ),
 }
 

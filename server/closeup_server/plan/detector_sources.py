@@ -65,12 +65,17 @@ def _from_catalogue(table: str, name: str, config: BoxesConfig, allow_fallback: 
 
     # Loading waits until a build needs it, which a cached one doesn't.
     load: Callable[[], Network]
-    names = list(coco.LABELS)
+    names = list(entry.labels)
     if entry.build:
         size, reading = config.size or _SIZE_WITHOUT_A_GRAPH, detr.CATALOGUE_READING
         load = partial(entry.build, weights, size)
     else:
         file, reading = export.read(weights), Reading(len(names))
+        if len(file.outputs) > 1:
+            # Only a run shows how the outputs are joined.
+            keys = BoxesConfig(family=entry.family.name, size=config.size)
+            source = _of_a_family(table, file, keys, len(names))
+            return replace(source, labels=names, min_score=entry.min_score)
         size = file.size_for(table, config.size)
         load = partial(_catalogue_network, table, file, size, entry.family)
     return Source(weights, size, load, entry.family, len(names), names, entry.min_score, reading)

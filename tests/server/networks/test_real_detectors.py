@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
+import pooch
 import pytest
 from PIL import Image
 from pycocotools import mask as rle
@@ -15,7 +16,7 @@ from closeup import CloseupError
 from closeup.accuracy.check.plain_detector import PlainDetector
 from closeup_cli.main import run
 from closeup_server.build.local_cascade import LocalCascade
-from closeup_server.networks import coco
+from closeup_server.networks import catalogue, coco
 from support import cascades, photos
 from support.detectors import served_objects
 from support.reference import overlap
@@ -101,6 +102,14 @@ def test_yunet_gives_what_opencv_does(models, tmp_path):
     assert face.box == pytest.approx((x, y, x + width, y + height), abs=0.2)
     assert face.score == pytest.approx(score, abs=1e-3)
     np.testing.assert_allclose(face.points, np.c_[np.reshape(points, (5, 2)), [1] * 5], atol=0.2)
+
+
+def test_the_catalogue_s_yunet_needs_no_keys(models, tmp_path):
+    own = plan_for(models("yunet_640.onnx"), tmp_path, 'labels = ["face"]')
+    listed, rgb = plan_for("yunet", tmp_path, ""), pixels_of(ASTRONAUT)
+    assert (listed.labels, listed.points, listed.min_score) == (["face"], 5, 0.6)
+    assert best(listed, rgb, "face") == best(own, rgb, "face")
+    assert catalogue.DETECTORS["yunet"].weights.sha256 == pooch.file_hash(own.source.weights)
 
 
 def test_a_plate_and_its_corners(data, models, tmp_path):
