@@ -13,6 +13,7 @@ class Changes(NamedTuple):
     examples: Path | None = None
     names: list[str] | None = None
     detector: str | None = None
+    find: list[str] | None = None  # The names for an open-vocabulary detector.
     tiles: int | None = None
     # The detector's labels that the new classifiers see. Whole examples are cropped to them.
     classes: list[str] | None = None
@@ -29,7 +30,7 @@ class Changes(NamedTuple):
     def applied_to(self, config: Config) -> Config:
         tables = {key: getattr(config, key) for key in config.model_fields_set}
         tables["classifiers"] = dict(config.classifiers)
-        keys = {"model": self.detector, "tiles": self.tiles}
+        keys = {"model": self.detector, "names": self.find, "tiles": self.tiles}
         if given := {key: value for key, value in keys.items() if value is not None}:
             tables["detector"] = config.detector.model_dump(mode="json", exclude_unset=True) | given
         for name, table in self.classifiers.items():

@@ -1,4 +1,4 @@
-"""The transformer encoder that ViT, DINOv2 and both halves of SigLIP share."""
+"""The transformer encoder that ViT, DINOv2 and both halves of SigLIP and of OWL-ViT share."""
 
 import math
 from collections.abc import Callable
@@ -41,7 +41,7 @@ class Layer(NamedTuple):
     contract: Linear
 
 
-# Both are spelled as PyTorch exports them, which is what the runtimes know how to fuse.
+# All are spelled as PyTorch exports them, which is what the runtimes know how to fuse.
 def _gelu(graph: Graph, x: str) -> str:
     gate = graph.op("Add", graph.op("Erf", graph.op("Div", x, math.sqrt(2))), 1.0)
     return graph.op("Mul", graph.op("Mul", x, gate), 0.5)
@@ -53,11 +53,16 @@ def _gelu_by_tanh(graph: Graph, x: str) -> str:
     return graph.op("Mul", graph.op("Mul", x, 0.5), gate)
 
 
+def _quick_gelu(graph: Graph, x: str) -> str:
+    return graph.op("Mul", x, graph.op("Sigmoid", graph.op("Mul", x, 1.702)))
+
+
 # By their names in config.json.
 ACTIVATIONS: dict[str, Callable[[Graph, str], str]] = {
     "gelu": _gelu,
     "gelu_new": _gelu_by_tanh,
     "gelu_pytorch_tanh": _gelu_by_tanh,
+    "quick_gelu": _quick_gelu,
 }
 
 
@@ -69,6 +74,7 @@ class Encoder:
     heads: int
     epsilon: float
     activation: str
+    mask: Array | None = None  # [tokens, tokens], added before each softmax.
 
     def run(self, x: str, layers: list[Layer], only: int | None = None) -> str:
         """With `only`, the last layer works out just that token, which saves most of its work."""
@@ -90,6 +96,8 @@ class Encoder:
 
         queries = heads(asking, attention.query.times(depth**-0.5), [0, 2, 1, 3])
         affinity = graph.op("MatMul", queries, heads(tokens, attention.key, [0, 2, 3, 1]))
+        if self.mask is not None:
+            affinity = graph.op("Add", affinity, self.mask)
         values = heads(tokens, attention.value, [0, 2, 1, 3])
         mixed = graph.op("MatMul", graph.op("Softmax", affinity), values)
         merged = graph.op("Reshape", graph.op("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, width])

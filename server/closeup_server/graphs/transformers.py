@@ -1,4 +1,4 @@
-"""ViT, DINOv2 and SigLIP as ONNX, straight from their Hugging Face weights."""
+"""ViT, DINOv2, SigLIP and OWL-ViT's trunk as ONNX, straight from their Hugging Face weights."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from closeup_server.graphs.encoder import Attention, Encoder, Layer, Linear
 from closeup_server.graphs.graph import Graph, Network, Size
 from closeup_server.graphs.weights import Weights
 
-Family = Literal["vit", "dinov2", "siglip"]
+Family = Literal["vit", "dinov2", "siglip", "owlvit"]
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,9 @@ def build(path: Path, architecture: Architecture, size_hw: Size, headless: bool)
     """It gives its classifier's logits, or without that head the features."""
     weights, graph = Weights.read(path), Graph(size_hw)
     encoder, family, model = architecture.encoder(graph), architecture.family, trunk(weights)
-    tokens = _embed(graph, model / "embeddings", family, size_hw)
     # Only ViT's classifier does without the patches' tokens.
     only = 0 if family == "vit" or (family == "dinov2" and headless) else None
-    tokens = encoder.run(tokens, _layers(model, family), only)
-    tokens = encoder.normalise(tokens, _last_norm(model))
+    tokens = encode(encoder, weights, family, only)
 
     if family != "siglip":
         pooled = graph.op("Gather", tokens, 0, axis=1)
@@ -55,20 +53,29 @@ def build(path: Path, architecture: Architecture, size_hw: Size, headless: bool)
     return graph.as_network(encoder.linear(pooled, head), head.bias.shape)
 
 
+def encode(encoder: Encoder, weights: Weights, family: Family, only: int | None = None) -> str:
+    """The image's tokens after the last layer. A class token comes first, except in SigLIP."""
+    model = trunk(weights)
+    tokens = _embed(encoder.graph, model / "embeddings", family)
+    if family == "owlvit":
+        tokens = encoder.normalise(tokens, model / "pre_layernorm")
+    return encoder.normalise(encoder.run(tokens, layers(model, family), only), _last_norm(model))
+
+
 def for_text(model: Weights, architecture: Architecture) -> onnx.ModelProto:
     """SigLIP's text side, from the embedded tokens on."""
     positions = model["embeddings.position_embedding.weight"]
     graph = Graph.after(Network(onnx.ModelProto(), (0, 0), positions.shape))
     encoder, head = architecture.encoder(graph), Linear.of(model / "head")
     tokens = graph.op("Add", graph.input, positions)
-    last = encoder.run(tokens, _layers(model, "siglip"), only=len(positions) - 1)
+    last = encoder.run(tokens, layers(model, "siglip"), only=len(positions) - 1)
     pooled = graph.op("Flatten", encoder.normalise(last, model / "final_layer_norm"))
     return graph.as_network(encoder.linear(pooled, head), head.bias.shape).model
 
 
 def trunk(weights: Weights) -> Weights:
     """A checkpoint with a head, or with a text side, keeps the image encoder under a name."""
-    modules = (weights / name for name in ("vit", "dinov2", "vision_model"))
+    modules = (weights / name for name in ("vit", "dinov2", "vision_model", "owlvit.vision_model"))
     return next(filter(Weights.exists, modules), weights)
 
 
@@ -90,16 +97,18 @@ def _last_norm(model: Weights) -> Weights:
     return model / ("post_layernorm" if "post_layernorm.bias" in model else "layernorm")
 
 
-def _embed(graph: Graph, embeddings: Weights, family: Family, size_hw: Size) -> str:
+def _embed(graph: Graph, embeddings: Weights, family: Family) -> str:
     if family == "siglip":
         positions = embeddings["position_embedding.weight"]
+    elif family == "owlvit":
+        first, positions = np.split(embeddings["position_embedding.weight"], [1])
     else:
         first, positions = np.split(embeddings["position_embeddings"][0], [1])
     conv = _projection(embeddings)
-    kernel = conv["weight"]
+    kernel, bias = Linear.of(conv)
     patch, channels = kernel.shape[2:], len(kernel)
-    x = graph.op("Conv", graph.image, kernel, conv["bias"], strides=patch)
-    grid = size_hw[0] // patch[0], size_hw[1] // patch[1]
+    x = graph.op("Conv", graph.image, kernel, bias, strides=patch)
+    grid = graph.size_hw[0] // patch[0], graph.size_hw[1] // patch[1]
     x = graph.op("Add", x, _positions(graph, positions, grid))
     x = graph.op(
         "Transpose", graph.op("Reshape", x, [0, channels, math.prod(grid)]), perm=[0, 2, 1]
@@ -108,7 +117,8 @@ def _embed(graph: Graph, embeddings: Weights, family: Family, size_hw: Size) -> 
         return x
     # The class token comes first. Unlike an Expand, this leaves every shape known.
     leading = np.zeros((math.prod(grid) + 1, channels))
-    leading[0] = embeddings["cls_token"].ravel() + first[0]
+    token = embeddings["class_embedding" if family == "owlvit" else "cls_token"]
+    leading[0] = token.ravel() + first[0]
     return graph.op("Add", graph.op("Pad", x, [0, 1, 0, 0, 0, 0]), leading)
 
 
@@ -122,9 +132,9 @@ def _positions(graph: Graph, learned: Array, grid: Size) -> str | Array:
     return graph.op("Resize", maps, "", "", [*maps.shape[:2], *grid], mode="cubic")
 
 
-def _layers(model: Weights, family: Family) -> list[Layer]:
-    if family == "siglip":
-        return [_siglip_layer(each) for each in (model / "encoder.layers").numbered()]
+def layers(model: Weights, family: Family) -> list[Layer]:
+    if family in ("siglip", "owlvit"):
+        return [_clip_layer(each) for each in (model / "encoder.layers").numbered()]
     read = _vit_layer if family == "vit" else _dinov2_layer
     return [read(each) for each in (model / "encoder.layer").numbered()]
 
@@ -155,7 +165,7 @@ def _dinov2_layer(layer: Weights) -> Layer:
     )
 
 
-def _siglip_layer(layer: Weights) -> Layer:
+def _clip_layer(layer: Weights) -> Layer:
     projections = (layer / f"self_attn.{name}_proj" for name in ("q", "k", "v", "out"))
     return Layer(
         layer / "layer_norm1",

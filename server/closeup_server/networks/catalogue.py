@@ -150,5 +150,34 @@ def _siglip_base() -> Checkpoint:
     )
 
 
+def _owlvit_base() -> Checkpoint:
+    source = ("google/owlvit-base-patch32", "cbc355fb364588351c5d51c7f74465e8e7ec6f72")
+    weights = _safetensors(
+        "owlvit_base",
+        *source,
+        sha256="4dbe0399f0b7d7c8dddf1535a98769cc30743bebc877aea681998c8d984ce52b",
+    )
+    vocabulary, merges = (
+        Download(f"owlvit_base_{name}", HubFile(*source, name), sha256)
+        for name, sha256 in (
+            ("vocab.json", "e089ad92ba36837a0d31433e555c8f45fe601ab5c221d4f607ded32d9f7a4349"),
+            ("merges.txt", "9fd691f7c8039210e0fced15865466c65820d09b63988b0174bfe25de299051a"),
+        )
+    )
+    return Checkpoint(
+        "owlvit-base",
+        fetch(weights),
+        Architecture("owlvit", heads=12, epsilon=1e-5, activation="quick_gelu"),
+        size_hw=(768, 768),
+        mean=(0.48145466, 0.4578275, 0.40821073),
+        std=(0.26862954, 0.26130258, 0.27577711),
+        interpolation="bicubic",
+        text=Architecture("owlvit", heads=8, epsilon=1e-5, activation="quick_gelu"),
+        vocabulary=lambda: Vocabulary(fetch(vocabulary), "!", fetch(merges)),
+    )
+
+
 # These give features, for `examples` and `names`. Each function downloads its weights.
 TRANSFORMERS = {"dinov2-small": _dinov2_small, "siglip-base": _siglip_base}
+# Detectors for `names`, likewise.
+OPEN_VOCABULARY = {"owlvit-base": _owlvit_base}

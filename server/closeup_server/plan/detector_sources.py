@@ -11,7 +11,8 @@ from closeup_server.config import BoxesConfig
 from closeup_server.errors import BuildError, ConfigError, DownloadError
 from closeup_server.graphs.graph import Network, Size
 from closeup_server.networks import catalogue, coco, labels
-from closeup_server.networks.detectors import decoded, detr, families, recognition
+from closeup_server.networks.classifiers import checkpoint
+from closeup_server.networks.detectors import by_name, decoded, detr, families, recognition
 from closeup_server.networks.detectors.family import Family, Reading, Trial
 from closeup_server.networks.detectors.source import Source
 from closeup_server.networks.downloads import fetch
@@ -29,10 +30,12 @@ def find(
 ) -> Source:
     """`label_count` is that of the table's own labels, if it has any."""
     name = config.model if config.model is not None else catalogue.DEFAULT_DETECTOR
+    if config.names is not None or is_open_vocabulary(name, folder):
+        return _by_name(table, name, config, folder)
     if name.lower() in catalogue.DETECTORS:
         _refuse(table, config, ("decoder", "box_units", "points"), f"{name}, which needs none")
         return _from_catalogue(table, name.lower(), config, allow_fallback)
-    path = model_files.find(table, name, folder, catalogue.DETECTORS)
+    path = model_files.find(table, name, folder, [*catalogue.DETECTORS, *catalogue.OPEN_VOCABULARY])
     if config.family is not None and config.family not in families.NAMES:
         hint = suggestion(config.family, families.NAMES)
         raise ConfigError(f"{table}.family: {config.family!r} is unknown; {hint}")
@@ -41,6 +44,33 @@ def find(
         return _of_a_family(table, file, config, label_count)
     _refuse(table, config, ("family", "box_units", "points"), "a decoder, which gives the boxes")
     return _for_a_decoder(table, file, config)
+
+
+def is_open_vocabulary(model: str, folder: Path) -> bool:
+    """Whether this `model` can only stand for a detector that takes `names`."""
+    is_checkpoint = model.lower().startswith(checkpoint.PREFIX) and not (folder / model).is_file()
+    return is_checkpoint or model.lower() in catalogue.OPEN_VOCABULARY
+
+
+def _by_name(table: str, model: str, config: BoxesConfig, folder: Path) -> Source:
+    if not is_open_vocabulary(model, folder):
+        raise ConfigError(
+            f"{table}.names needs an OWL-ViT model, and {model} is none. Leave the model out, or "
+            f'give your own checkpoint as "{checkpoint.PREFIX}NAME". Any other detector knows '
+            "only its own classes, among which `classes` chooses."
+        )
+    if config.names is None:
+        raise ConfigError(
+            f"{table}.model: {model} needs the names of what to find, as --find or as "
+            'names = ["traffic cone"]. A detector with classes of its own must be an ONNX file.'
+        )
+    _refuse(table, config, ("labels", "family", "decoder", "box_units", "points"), "names")
+    names = by_name.checked_names(table, config.names)
+    if entry := catalogue.OPEN_VOCABULARY.get(model.lower()):
+        return by_name.describe(table, entry(), names, config)
+    repository = model[len(checkpoint.PREFIX) :].strip()
+    own = checkpoint.read(table, repository, folder, checkpoint.DETECTORS)
+    return by_name.describe(table, own, names, config)
 
 
 def _refuse(table: str, config: BoxesConfig, keys: tuple[str, ...], other: str) -> None:

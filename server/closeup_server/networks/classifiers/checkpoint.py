@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, cast, get_args
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, PositiveFloat, PositiveInt, ValidationError
 
@@ -20,10 +20,19 @@ PREFIX = "hf:"
 _MOST_WEIGHTS = 2**31 // 4
 # By Pillow's numbers. Its box and Hamming filters are nearest to its bilinear one.
 _FILTERS: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 3: "bicubic"}
-_EXPORT = (
-    "Export it with `optimum-cli export onnx`, and give that file as the model. "
-    'For a timm model, install the [timm] extra and write "timm:hf-hub:NAME".'
-)
+_EXPORT = "Export it with `optimum-cli export onnx`, and give that file as the model."
+_TIMM = 'For a timm model, install the [timm] extra and write "timm:hf-hub:NAME".'
+# The families that each kind of table takes, with their names in prose.
+CLASSIFIERS: dict[Family, str] = {"vit": "ViT", "dinov2": "DINOv2", "siglip": "SigLIP"}
+DETECTORS: dict[Family, str] = {"owlvit": "OWL-ViT"}
+# Transformers' defaults: the epsilon of a layer normalisation, and the activation.
+_USUAL: dict[Family, tuple[float, str]] = {
+    "vit": (1e-12, "gelu"),
+    "dinov2": (1e-6, "gelu"),
+    "siglip": (1e-6, "gelu_pytorch_tanh"),
+    "owlvit": (1e-5, "quick_gelu"),
+}
+_OWL_VIT_TEXT = {"num_attention_heads": 8, "hidden_size": 512}
 
 Settings = TypeVar("Settings", bound=BaseModel)
 Triple = Annotated[
@@ -34,6 +43,8 @@ Triple = Annotated[
 class Vocabulary(NamedTuple):
     tokenizer: Path
     padding: str
+    # With this file, `tokenizer` is the vocab.json of CLIP's tokenizer.
+    merges: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Checkpoint:
     interpolation: Interpolation
     labels: list[str] | None = None
     problem: str | None = None
-    # SigLIP's text side. Only `names` needs it, so it is fetched on demand.
+    # SigLIP's or OWL-ViT's text side. Only `names` needs it, so it is fetched on demand.
     text: Architecture | None = None
     vocabulary: Callable[[], Vocabulary] | None = None
 
@@ -99,7 +110,9 @@ class _Tokenizer(BaseModel):
     pad_token: Annotated[str, BeforeValidator(lambda x: x["content"] if isinstance(x, dict) else x)]
 
 
-def read(table: str, name: str, base: Path) -> Checkpoint:
+def read(
+    table: str, name: str, base: Path, families: dict[Family, str] = CLASSIFIERS
+) -> Checkpoint:
     """Refuses what it can't build before it downloads the weights."""
     repository = HubRepository(f"{table}.model", name, base)
     where = f"{table}.model: {repository.name}"
@@ -111,11 +124,14 @@ def read(table: str, name: str, base: Path) -> Checkpoint:
 
     def vocabulary() -> Vocabulary:
         padding = _parsed(_Tokenizer, needed("tokenizer_config.json")).pad_token
+        if family == "owlvit" and not repository.file("tokenizer.json", is_optional=True):
+            remedy = "Nor has it a tokenizer.json. Save its processor beside it."
+            return Vocabulary(needed("vocab.json", remedy), padding, needed("merges.txt", remedy))
         return Vocabulary(needed("tokenizer.json"), padding)
 
     config_file = needed("config.json", "So it is no Transformers model.")
     kind = _parsed(_Kind, config_file)
-    family, has_text = _family(where, kind), kind.model_type == "siglip"
+    family, has_text = _family(where, kind, families), kind.model_type in ("siglip", "owlvit")
     config = _parsed(_Config, config_file)
     image = (config.vision_config or _Tower()) if has_text else config
     architecture = _architecture(where, family, image)
@@ -139,7 +155,7 @@ def read(table: str, name: str, base: Path) -> Checkpoint:
         interpolation=_FILTERS.get(preprocessing.resample, "bilinear"),
         labels=labels if labels and all(map(trimmed, labels)) else None,
         problem=config.problem_type,
-        text=_architecture(where, "siglip", config.text_config or _Tower()) if has_text else None,
+        text=_architecture(where, family, _text_tower(family, config)) if has_text else None,
         vocabulary=vocabulary,
     )
 
@@ -153,18 +169,27 @@ def _parsed(kind: type[Settings], path: Path) -> Settings:
         raise BuildError(f"Can't read {path}: {cause}.") from error
 
 
-def _family(where: str, kind: _Kind) -> Family:
+def _family(where: str, kind: _Kind, families: dict[Family, str]) -> Family:
+    name = kind.model_type.replace("siglip_vision_model", "siglip")
     if kind.auto_map:
         problem = "comes with code of its own, which Closeup never runs"
-    elif (family := kind.model_type.removesuffix("_vision_model")) in get_args(Family):
-        return cast(Family, family)
+    elif family := next((each for each in families if each == name), None):
+        return family
+    elif name in DETECTORS:
+        raise BuildError(f"{where} is a detector. Give it to [detector] or [parts.NAME].")
     else:
-        problem = f"is a {family} model, and Closeup builds only ViT, DINOv2 and SigLIP"
-    raise BuildError(f"{where} {problem}. {_EXPORT}")
+        problem = f"is a {name} model, and here Closeup builds only {', '.join(families.values())}"
+    raise BuildError(f"{where} {problem}. {_EXPORT}" + f" {_TIMM}" * (families is CLASSIFIERS))
+
+
+def _text_tower(family: Family, config: _Config) -> _Tower:
+    given = config.text_config.model_dump(exclude_unset=True) if config.text_config else {}
+    return _Tower.model_validate((_OWL_VIT_TEXT if family == "owlvit" else {}) | given)
 
 
 def _architecture(where: str, family: Family, tower: _Tower) -> Architecture:
-    activation = tower.hidden_act or ("gelu_pytorch_tanh" if family == "siglip" else "gelu")
+    usual_epsilon, usual_activation = _USUAL[family]
+    activation = tower.hidden_act or usual_activation
     width = tower.hidden_size
     weights = (
         tower.num_hidden_layers * width * (4 * width + 2 * (tower.intermediate_size or 4 * width))
@@ -180,7 +205,7 @@ def _architecture(where: str, family: Family, tower: _Tower) -> Architecture:
     elif weights > 0.95 * _MOST_WEIGHTS:
         raise BuildError(f"{where} is too large: a served network must be under 2 GB.")
     else:
-        epsilon = tower.layer_norm_eps or (1e-12 if family == "vit" else 1e-6)
+        epsilon = tower.layer_norm_eps or usual_epsilon
         return Architecture(family, tower.num_attention_heads, epsilon, activation)
     raise BuildError(f"{where} {problem}. {_EXPORT}")
 

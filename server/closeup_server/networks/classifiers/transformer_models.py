@@ -12,16 +12,14 @@ from closeup_server.networks.classifiers.source import Source, Training
 
 
 def describe(table: str, model: Checkpoint, size_hw: Size | None, features: bool) -> Source:
-    weights, size = Weights.read(model.weights), size_hw or model.size_hw
+    weights = Weights.read(model.weights)
     if not features and "classifier.weight" not in weights:
         ways = "examples or names" if model.text else "examples"
         raise ConfigError(
             f"{table}.model: {model.name} gives features, and no classes of its own. "
             f'Give it {ways}; or, for raw values, set output = "features".'
         )
-    patch = transformers.patch_size(weights)
-    if size_hw and (size[0] % patch[0] or size[1] % patch[1]):
-        raise ConfigError(f"{table}.size must be a multiple of {patch[0]}, {model.name}'s patch.")
+    size = size_for(table, model, size_hw)
     source = Source(
         weights=model.weights,
         output_name="output",
@@ -39,6 +37,14 @@ def describe(table: str, model: Checkpoint, size_hw: Size | None, features: bool
     if model.problem == "regression":
         return replace(source, values="unclear")
     return replace(source, load=partial(_with_sigmoid, source), values="independent")
+
+
+def size_for(table: str, model: Checkpoint, wanted: Size | None) -> Size:
+    """The input's size: the one that the table asks for, or the model's own."""
+    patch = transformers.patch_size(Weights.read(model.weights))
+    if wanted and (wanted[0] % patch[0] or wanted[1] % patch[1]):
+        raise ConfigError(f"{table}.size must be a multiple of {patch[0]}, {model.name}'s patch.")
+    return wanted or model.size_hw
 
 
 def _with_sigmoid(source: Source) -> Network:

@@ -1,0 +1,108 @@
+"""From class names to vectors, through a model's text side. It runs only in the build."""
+
+import json
+import logging
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import onnx
+import pooch
+from tokenizers import Tokenizer
+from tqdm import tqdm
+
+from closeup_runtime.contract.errors import quoted
+from closeup_runtime.engines.onnx_runtime import OnnxRuntimeSession
+from closeup_runtime.tensors import Array
+from closeup_server.errors import BuildError, ConfigError
+from closeup_server.files.memo import Memo
+from closeup_server.files.text import read_text
+from closeup_server.graphs import class_layer
+from closeup_server.graphs.graph import Graph
+from closeup_server.graphs.weights import Weights
+from closeup_server.machine.cores import usable_cores
+from closeup_server.networks import clip_tokenizer
+from closeup_server.networks.classifiers.checkpoint import Vocabulary
+
+Tokens = tuple[int, ...]
+
+log = logging.getLogger(__name__)
+
+
+class Reader:
+    """Turns a name into the tokens of its sentence."""
+
+    def __init__(self, vocabulary: Vocabulary, text_model: Weights) -> None:
+        self.length = len(text_model["embeddings.position_embedding.weight"])
+        self._tokenizer = _tokenizer(vocabulary)
+        self._padding = self._tokenizer.token_to_id(vocabulary.padding)
+        self._unknown = self._tokenizer.token_to_id("<unk>")
+        if self._padding is None:
+            raise BuildError(
+                f"{vocabulary.tokenizer} lacks its padding token, {vocabulary.padding}."
+            )
+
+    def tokens(self, prompt: str, name: str) -> Tokens:
+        """Padded to `length`, as in training."""
+        ids = self._tokenizer.encode(prompt.replace("{}", name).lower()).ids
+        return (*ids, *[self._padding] * (self.length - len(ids)))
+
+    def distinct(self, table: str, prompt: str, names: list[str]) -> list[Tokens]:
+        """The tokens of each name. It refuses a name that is too long, or reads like another."""
+        texts: dict[Tokens, str] = {}
+        for name in names:
+            tokens = self.tokens(prompt, name)
+            if len(tokens) > self.length:
+                raise ConfigError(
+                    f"{table}.names: {quoted(name)} is too long. In the prompt {quoted(prompt)} "
+                    f"it takes {len(tokens)} tokens of {self.length}. Use fewer or plainer words."
+                )
+            if tokens in texts:
+                raise ConfigError(
+                    f"{table}.names: the model reads {texts[tokens]!r} and {name!r} alike. It "
+                    "ignores letter case, and may know no punctuation and no script but Latin."
+                )
+            if self._unknown in tokens:
+                log.warning("%s.names: the model can't read all of %r. Try English.", table, name)
+            texts[tokens] = name
+        return list(texts)
+
+
+def checked_prompt(table: str, given: str | None, usual: str) -> str:
+    if given and "{}" not in given:
+        raise ConfigError(f'{table}.prompt needs {{}} where the name goes, as in "{usual}"')
+    return given or usual
+
+
+def vectors(
+    text_model: Weights, build: Callable[[], onnx.ModelProto], recipe: object, texts: list[Tokens]
+) -> Array:
+    """A row of length 1 for each text. `recipe` is what shapes the graph, besides the weights."""
+
+    @cache
+    def loaded() -> tuple[Array, OnnxRuntimeSession]:
+        session = OnnxRuntimeSession(build().SerializeToString(), usable_cores())
+        return text_model["embeddings.token_embedding.weight"], session
+
+    def vector(tokens: Tokens) -> object:
+        embeddings, session = loaded()
+        output = session.run(["output"], {Graph.input: embeddings[np.array([tokens])]})[0][0]
+        # CLIP's graph gives a row for each token. The text ends at the one with the highest id.
+        return (output if output.ndim == 1 else output[np.argmax(tokens)]).tolist()
+
+    memo = Memo(f"{pooch.file_hash(text_model.path)} {recipe}")
+    progress = tqdm(texts, "Reading the names", unit="name", delay=1, leave=False, disable=None)
+    return class_layer.unit(np.array([memo.get(str(x), partial(vector, x)) for x in progress]))
+
+
+def _tokenizer(vocabulary: Vocabulary) -> Any:
+    try:
+        settings = json.loads(read_text(vocabulary.tokenizer))
+        if vocabulary.merges:
+            settings = clip_tokenizer.settings(settings, read_text(vocabulary.merges))
+        tokenizer = Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": None}))
+        # Version 1 added this step, but transformers, often installed alongside, needs version 0.
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    except Exception as error:  # It raises nothing narrower.
+        raise BuildError(f"Can't read {vocabulary.tokenizer}: {error}") from error
