@@ -14,6 +14,7 @@ _KERNELS = {
     **dict.fromkeys(("ArgMax", "Conv", "Exp", "Gemm", "GlobalAveragePool", "MatMul"), _FLOATS),
     **dict.fromkeys(("LayerNormalization", "MaxPool", "Pad", "Relu", "Resize"), _FLOATS),
     **dict.fromkeys(("Abs", "Sigmoid", "Softmax"), _FLOATS),
+    **dict.fromkeys(("Elu", "Erf", "Neg", "Sqrt", "Tile"), _FLOATS),
     **dict.fromkeys(("Add", "Div", "Greater", "Max", "Mul", "Pow", "ReduceSum"), _NUMBERS),
     **dict.fromkeys(("Sign", "Sub", "TopK"), _NUMBERS),
     **dict.fromkeys(("Clip", "GatherND"), (*_FLOATS, TensorProto.INT64)),

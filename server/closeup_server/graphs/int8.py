@@ -21,6 +21,7 @@ from closeup_server.graphs.simplify import simplify
 # What `reduce_range` allows. Without VNNI, sums of full 8-bit products saturate.
 _LARGEST_WEIGHT = 64
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
+_LAYER_NORM = "LayerNormalization"
 _SIGNS_OF_INT8 = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
 
 
@@ -41,15 +42,21 @@ def quantise_detector(network: Network, images: Iterable[Array]) -> Network:
     """Only what goes into the convolutions of its body, so that box decoding stays in FP32.
 
     Depthwise convolutions stay too: they have little of the work, and lose the most.
+    In a plain transformer, it is what goes into the products with weights before the heads.
     """
     model = _with_named_nodes(network)
     weights = {each.name: each.dims for each in model.graph.initializer}
     convolutions = [x for x in model.graph.node if x.op_type == "Conv" and x.input[1] in weights]
     body = ancestors(model.graph, {each.input[0] for each in convolutions})
     chosen = [x for x in convolutions if x.output[0] in body and weights[x.input[1]][1] > 1]
+    _round_kernels(model, chosen)
+    if not chosen:
+        nodes = model.graph.node
+        body = ancestors(model.graph, {x.input[0] for x in nodes if x.op_type == _LAYER_NORM})
+        products = (x for x in nodes if x.op_type == "MatMul" and x.input[1] in weights)
+        chosen = [x for x in products if x.output[0] in body]
     if not chosen:
         raise ValueError("it has no convolution but its last")
-    _round_kernels(model, chosen)
     return replace(network, model=_quantised(model, images, _inputs_of(chosen)))
 
 

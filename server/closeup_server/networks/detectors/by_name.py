@@ -1,6 +1,7 @@
 """An open-vocabulary detector: the vectors of its classes' names become its last layer."""
 
 import logging
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import partial
 
