@@ -25,7 +25,6 @@ _TABLES = {
     _DEFAULT: 'model = "yolox-nano"',
     "1 name": _ONE_NAME,
     "80 names": f"names = {json.dumps(coco.LABELS)}",
-    "1 name, size = 512": f"{_ONE_NAME}size = 512",
 }
 
 

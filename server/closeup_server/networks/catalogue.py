@@ -8,11 +8,12 @@ from closeup_server.graphs import detr as detr_graph
 from closeup_server.graphs.graph import Network, Size
 from closeup_server.graphs.transformers import Architecture
 from closeup_server.networks import coco
-from closeup_server.networks.classifiers.checkpoint import Checkpoint, Vocabulary
+from closeup_server.networks.classifiers.checkpoint import Checkpoint
 from closeup_server.networks.detectors import detr, yolox, yunet
 from closeup_server.networks.detectors.family import Family
 from closeup_server.networks.downloads import Download, fetch
 from closeup_server.networks.hugging_face import HubFile
+from closeup_server.networks.vocabulary import Vocabulary
 
 DEFAULT_DETECTOR = "yolox-nano"
 # Many company networks reach a mirror of Hugging Face, but not GitHub.

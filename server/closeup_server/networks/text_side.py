@@ -1,15 +1,12 @@
 """From class names to vectors, through a model's text side. It runs only in the build."""
 
-import json
 import logging
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 import onnx
 import pooch
-from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from closeup_runtime.contract.errors import quoted
@@ -17,13 +14,11 @@ from closeup_runtime.engines.onnx_runtime import OnnxRuntimeSession
 from closeup_runtime.tensors import Array
 from closeup_server.errors import BuildError, ConfigError
 from closeup_server.files.memo import Memo
-from closeup_server.files.text import read_text
 from closeup_server.graphs import class_layer
 from closeup_server.graphs.graph import Graph
 from closeup_server.graphs.weights import Weights
 from closeup_server.machine.cores import usable_cores
-from closeup_server.networks import clip_tokenizer
-from closeup_server.networks.classifiers.checkpoint import Vocabulary
+from closeup_server.networks.vocabulary import Vocabulary
 
 Tokens = tuple[int, ...]
 
@@ -35,7 +30,7 @@ class Reader:
 
     def __init__(self, vocabulary: Vocabulary, text_model: Weights) -> None:
         self.length = len(text_model["embeddings.position_embedding.weight"])
-        self._tokenizer = _tokenizer(vocabulary)
+        self._tokenizer = vocabulary.load()
         self._padding = self._tokenizer.token_to_id(vocabulary.padding)
         self._unknown = self._tokenizer.token_to_id("<unk>")
         if self._padding is None:
@@ -94,15 +89,3 @@ def vectors(
     memo = Memo(f"{pooch.file_hash(text_model.path)} {recipe}")
     progress = tqdm(texts, "Reading the names", unit="name", delay=1, leave=False, disable=None)
     return class_layer.unit(np.array([memo.get(str(x), partial(vector, x)) for x in progress]))
-
-
-def _tokenizer(vocabulary: Vocabulary) -> Any:
-    try:
-        settings = json.loads(read_text(vocabulary.tokenizer))
-        if vocabulary.merges:
-            settings = clip_tokenizer.settings(settings, read_text(vocabulary.merges))
-        tokenizer = Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": None}))
-        # Version 1 added this step, but transformers, often installed alongside, needs version 0.
-        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    except Exception as error:  # It raises nothing narrower.
-        raise BuildError(f"Can't read {vocabulary.tokenizer}: {error}") from error

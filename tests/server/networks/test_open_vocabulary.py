@@ -16,7 +16,8 @@ from closeup_server import local
 from closeup_server.build import served_graphs
 from closeup_server.config.changes import Changes
 from closeup_server.graphs import int8
-from closeup_server.networks import clip_tokenizer, coco
+from closeup_server.networks import coco
+from closeup_server.networks.vocabulary import clip_settings
 from closeup_server.plan.execution import Execution
 from support import cascades, cuda_kernels, native_rules, owl_vit, photos, transformers
 from support.coco_map import CocoSet
@@ -75,7 +76,7 @@ def test_the_graph_gives_the_reference_s_boxes_and_logits(net, names, keys, sent
 def test_a_tokenizer_json_serves_in_place_of_the_two_older_files(net, tmp_path):
     own = shutil.copytree(net, tmp_path / "net")
     vocabulary, merges = own / "vocab.json", own / "merges.txt"
-    settings = clip_tokenizer.settings(json.loads(vocabulary.read_text()), merges.read_text())
+    settings = clip_settings(json.loads(vocabulary.read_text()), merges.read_text())
     vocabulary.unlink()
     with pytest.raises(CloseupError, match=r"has no vocab\.json\. Nor has it a tokenizer\.json"):
         plan_of(own)

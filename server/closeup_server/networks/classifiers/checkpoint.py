@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, PositiveFloat, PositiveInt, ValidationError
 
@@ -14,6 +14,7 @@ from closeup_server.graphs.encoder import ACTIVATIONS
 from closeup_server.graphs.graph import Size
 from closeup_server.graphs.transformers import Architecture, Family
 from closeup_server.networks.hub_repository import HubRepository
+from closeup_server.networks.vocabulary import Vocabulary
 
 PREFIX = "hf:"
 # A graph is one protobuf message.
@@ -38,13 +39,6 @@ Settings = TypeVar("Settings", bound=BaseModel)
 Triple = Annotated[
     tuple[float, float, float], BeforeValidator(lambda x: x if isinstance(x, list) else [x] * 3)
 ]
-
-
-class Vocabulary(NamedTuple):
-    tokenizer: Path
-    padding: str
-    # With this file, `tokenizer` is the vocab.json of CLIP's tokenizer.
-    merges: Path | None = None
 
 
 @dataclass(frozen=True)
