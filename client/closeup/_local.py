@@ -11,6 +11,8 @@ from typing import Any, Literal, Protocol
 from closeup._client import Client
 from closeup._types import FilePath
 
+_USUAL_TIMEOUT = 120
+
 log = logging.getLogger(__name__)
 
 
@@ -22,6 +24,10 @@ class RunningServer(Protocol):
     http_url: str
     metrics_url: str
     log_path: Path
+
+    @property
+    def request_seconds(self) -> float:
+        """The time that it allows for one request."""
 
     def wait(self) -> None:
         """Blocks while the server runs, through any restarts. Raises if it has failed."""
@@ -46,6 +52,8 @@ class LocalServer:
     """The GPUs to use, by number. By default all."""
     detector: FilePath | None = None
     """A name from the catalogue, an ONNX file, or "none" to take each photo as one object."""
+    find: Sequence[str] | None = None
+    """The names of the things to find. An open-vocabulary detector then replaces the default."""
     tiles: int | None = None
     """Also search squares of this many pixels."""
     examples: FilePath | None = None
@@ -66,8 +74,10 @@ class LocalServer:
             raise ValueError("--gpus needs --device gpu")
         if self.config and self.detector is not None:
             raise ValueError("--detector can't go with --config; set detector.model in that file")
-        if any(isinstance(each, str) for each in (self.names, self.classes)):
-            raise TypeError("names and classes are lists. Write [name] for a single one.")
+        if any(isinstance(each, str) for each in (self.find, self.names, self.classes)):
+            raise TypeError("find, names and classes are lists. Write [name] for a single one.")
+        if self.find is not None and not self.find:
+            raise ValueError("--find needs one or more names")
         if self.names is not None and len(self.names) < 2:
             raise ValueError("--names needs two or more names, with commas between them")
 
@@ -94,6 +104,7 @@ class LocalServer:
             examples=None if self.examples is None else Path(self.examples),
             names=list(self.names) if self.names else None,
             detector=None if self.detector is None else str(self.detector),
+            find=list(self.find) if self.find else None,
             tiles=self.tiles,
             classes=list(self.classes) if self.classes else None,
             detects_only=self.detects_only,
@@ -106,12 +117,16 @@ class LocalServer:
     @contextmanager
     def connect(self) -> Iterator[Client]:
         """Serves the cascade on free ports during a `with` block, and gives a client for it."""
-        with (
-            self.start() as running,
-            Client(running.grpc_url, model=running.model, **self.client_options) as client,
-        ):
-            client._local_server = self
-            yield client
+        with self.start() as running:
+            options = {"timeout": timeout_for(running.request_seconds), **self.client_options}
+            with Client(running.grpc_url, model=running.model, **options) as client:
+                client._local_server = self
+                yield client
+
+
+def timeout_for(request_seconds: float) -> float:
+    """A client's timeout for a server with this limit. It doesn't give up before the server."""
+    return max(request_seconds, _USUAL_TIMEOUT)
 
 
 def serve(

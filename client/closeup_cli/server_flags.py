@@ -1,5 +1,6 @@
 """The flags that choose a job's server: a running one, or a cascade to start for the run."""
 
+import csv
 import os
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from pathlib import Path
@@ -9,11 +10,13 @@ from closeup import Client, CloseupError, LocalServer
 from closeup_cli import flags
 from closeup_cli.values import count, filled, header, names
 
-_CASCADE = ("examples", "names", "detector", "tiles")
+_CASCADE = ("examples", "names", "find", "detector", "tiles")
 
 
 def add(parser: ArgumentParser, connection: _ArgumentGroup) -> None:
     flag = parser.add_argument_group("a cascade without a file").add_argument
+    meaning = "detect these things, by their names alone"
+    flag("--find", type=_things, action="extend", metavar="A,B", help=meaning)
     flag("--examples", type=_folder, metavar="DIR", help="a folder of pictures for each class")
     meaning = "classes known by their names alone"
     flag("--names", type=names, action="extend", metavar="A,B,C", help=meaning)
@@ -44,7 +47,9 @@ def check(args: Namespace) -> None:
 def server(args: Namespace, has_sources: bool = False) -> Client | LocalServer:
     """The server that the flags choose. With `has_sources`, --ca-file may be for those alone."""
     uses_tls = (args.url or "").strip().lower().startswith(("https:", "grpcs:"))
-    options = {"headers": dict(args.header), "timeout": vars(args).get("timeout", 120)}
+    options: dict[str, Any] = {"headers": dict(args.header)}
+    if vars(args).get("timeout") is not None:
+        options["timeout"] = args.timeout
     options["ca_file"] = args.ca_file if uses_tls or not has_sources else None
     try:
         # For a local server too, so that a wrong option fails before that is built.
@@ -60,6 +65,12 @@ def _local_server(args: Namespace, **options: Any) -> LocalServer:
     options |= {name: vars(args).get(name) for name in (*_CASCADE, "classes", "device", "gpus")}
     asked = {name.strip().lower() for name in vars(args).get("classifiers") or ()}
     return LocalServer(args.config, detects_only=asked == {"none"}, **options)
+
+
+def _things(text: str) -> list[str]:
+    """Splits at commas and line ends, except in double quotes. An empty name is refused later."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row] or [""]
 
 
 def _folder(text: str) -> Path:

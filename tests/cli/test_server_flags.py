@@ -1,4 +1,4 @@
-"""--examples, --names, --detector and --tiles."""
+"""--find, --examples, --names, --detector and --tiles."""
 
 from pathlib import Path
 
@@ -27,7 +27,9 @@ def refusal_of(changes_of, capsys):
     return refusal
 
 
-@pytest.mark.parametrize("flag", ["--examples=a", "--names=a,b", "--detector=none", "--tiles=416"])
+@pytest.mark.parametrize(
+    "flag", ["--find=a", "--examples=a", "--names=a,b", "--detector=none", "--tiles=416"]
+)
 def test_none_of_them_changes_a_running_server(refusal_of, flag):
     said = refusal_of(flag, "--url=grpc://localhost:8001")
     assert f"{flag.partition('=')[0]} doesn't change the server" in said
@@ -41,6 +43,22 @@ def test_names_are_read_as_people_type_them(changes_of, refusal_of):
     assert changes_of("--names", " red car, white car ,").names == ["red car", "white car"]
     assert changes_of("--names=a,b", "--names=c").names == ["a", "b", "c"]
     assert "two or more names" in refusal_of("--names", "red car")
+
+
+def test_find_takes_one_name_or_many_and_keeps_an_empty_one_for_the_error(changes_of):
+    assert changes_of("--find", "cone").find == ["cone"]
+    found = changes_of("--find", ' red car , "bee, or wasp",6" nail', "--find", "a\nb\n").find
+    assert found == ["red car", "bee, or wasp", '6" nail', "a", "b"]
+    for text in ("", "cone,,bee"):
+        with pytest.raises(ConfigError, match=r"name \d of \d is empty"):
+            local.local_plan(None, changes_of("--find", text))
+
+
+def test_find_replaces_a_file_s_names_and_keeps_its_other_keys(changes_of):
+    own = {"model": "hf:net", "names": ["bee"], "min_score": 0.2}
+    changed = changes_of("--find=cone").applied_to(config.Config(detector=own))
+    assert changed.detector == config.DetectorConfig(**own | {"names": ["cone"]})
+    assert changes_of("--find=cone").applied_to(config.DEFAULT).detector.model == "owlvit-base"
 
 
 @pytest.mark.parametrize("flag", ["--examples", "--detector"])

@@ -17,7 +17,13 @@ from closeup_server.files.text import read_text
 PATH_KEYS = ("model", "labels", "decoder", "examples", "calibration")
 HUB_PREFIX = re.compile(r"(?i)(?:hf|timm):\s*")
 
-_FILES_OF_A_CHECKPOINT = ("*config.json", "tokenizer.json", "*.safetensors")
+_FILES_OF_A_CHECKPOINT = (
+    "*config.json",
+    "tokenizer.json",
+    "vocab.json",
+    "merges.txt",
+    "*.safetensors",
+)
 
 
 def of_server(server: Server) -> Iterator[Path]:

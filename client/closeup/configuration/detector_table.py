@@ -1,6 +1,7 @@
 """Writes the table [detector]."""
 
 import logging
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,12 @@ from closeup._images import rgb_pixels
 from closeup._jobs import sending
 from closeup._progress import OnProgress
 from closeup.accuracy.check.mirror_test import MOST_PHOTOS, Keys, PreprocessingSearch
-from closeup.configuration.commented import CommentedTable
+from closeup.configuration.commented import CommentedTable, written
 from closeup.configuration.network_file import NetworkFile
 from closeup_server.config import BoxesConfig
 from closeup_server.files.photo_files import spread
-from closeup_server.networks import catalogue
-from closeup_server.networks.detectors import recognition
+from closeup_server.networks import catalogue, coco
+from closeup_server.networks.detectors import by_name, recognition
 from closeup_server.networks.detectors.source import Source
 from closeup_server.plan import detector_sources, feeding
 from closeup_server.plan.detector_plan import DetectorPlan
@@ -30,16 +31,31 @@ log = logging.getLogger(__name__)
 
 def make(model: str, folder: Path, photos: list[Path], on_progress: OnProgress) -> CommentedTable:
     table, name = CommentedTable(), model.lower()
-    if Path(model).is_file() or name not in ("none", *catalogue.DETECTORS):
+    takes_names = detector_sources.is_open_vocabulary(model, Path())
+    if Path(model).is_file() or not (takes_names or name in ("none", *catalogue.DETECTORS)):
         return _for_file(NetworkFile.read(Path(model), "detector", folder), photos, on_progress)
     if photos:
         log.warning("--photos is unused, since only a detector in a file needs it.")
-    if entry := catalogue.DETECTORS.get(name):
-        table.set("model", name, "It finds COCO's 80 classes.")
-        _selection(table, entry.min_score, "person", entry.family.needs_nms)
+    if takes_names:
+        table.set("model", _from(folder, model), "It finds what you name: see docs/find.md.")
+        table.ask("names", ["traffic cone", "license plate"], "what to find, in English.")
+        table.example("prompt", by_name.PROMPT, "The sentence that each name goes into.")
+        _selection(table, by_name.MIN_SCORE, "traffic cone", needs_nms=True)
+    elif entry := catalogue.DETECTORS.get(name):
+        found = "COCO's 80 classes" if entry.labels == coco.LABELS else written(list(entry.labels))
+        table.set("model", name, f"It finds {found}.")
+        _selection(table, entry.min_score, entry.labels[0], entry.family.needs_nms)
     else:
         table.set("model", name, "The whole photo is the one object.")
     return table
+
+
+def _from(folder: Path, model: str) -> str:
+    """The same model for a closeup.toml in `folder`, where a checkpoint's path starts."""
+    prefix, _, name = model.partition(":")
+    if not name or Path(name).is_absolute() or not Path(name).is_dir():
+        return model
+    return f"{prefix}:./{os.path.relpath(Path(name).resolve(), folder.resolve())}"
 
 
 def _for_file(file: NetworkFile, photos: list[Path], on_progress: OnProgress) -> CommentedTable:

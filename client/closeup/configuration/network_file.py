@@ -33,7 +33,9 @@ class NetworkFile:
     def read(cls, path: Path, role: Role, folder: Path) -> "NetworkFile":
         if not path.is_file():
             names = [*catalogue.CLASSIFIERS, *catalogue.TRANSFORMERS]
-            names = list(catalogue.DETECTORS) if role == "detector" else names
+            names = (
+                [*catalogue.DETECTORS, *catalogue.OPEN_VOCABULARY] if role == "detector" else names
+            )
             hint = f", and no such {role} in the catalogue; {suggestion(str(path), names)}"
             raise CloseupError(f"There is no file {path}{'.' if path.suffix else hint}")
         file = export.read(path, allows_side_inputs=role == "detector")

@@ -10,6 +10,7 @@ from pathlib import Path
 from closeup import Client
 from closeup._jobs.inner_models import InnerModels
 from closeup._jobs.servers import make_patient
+from closeup._local import timeout_for
 from closeup.tuning.metrics import Metric
 from closeup_server import local
 from closeup_server.errors import BuildError, ConfigError, StartError
@@ -26,7 +27,9 @@ _PHOTOS_IN_A_TURN = 24
 def serving(plan: Plan) -> Iterator[InnerModels]:
     with (
         local.passing_server(plan) as server,
-        make_patient(Client(server.grpc_url, model=plan.name)) as client,
+        make_patient(
+            Client(server.grpc_url, model=plan.name, timeout=timeout_for(server.request_seconds))
+        ) as client,
         closing(InnerModels(client)) as inner,
     ):
         yield inner

@@ -11,7 +11,7 @@ import pytest
 
 from closeup import CloseupError
 from closeup.configuration import write_config
-from support import cascades, heads, networks, photos
+from support import cascades, heads, networks, owl_vit, photos
 
 
 @pytest.fixture(autouse=True)
@@ -119,6 +119,21 @@ def test_catalogue_names_are_written_without_a_download(monkeypatch, tmp_path):
 
 def test_a_network_without_classes_asks_for_them():
     assert init("none", "dinov2-small", "siglip-base")[1] == ["examples", "names"]
+
+
+def test_an_open_vocabulary_detector_asks_for_its_names():
+    settings, asked = init("owlvit-base")
+    assert (settings["detector"]["min_score"], asked) == (0.12, ["names"])
+    owl_vit.save(Path("net"))
+    file = write_config("hf:net", out="site/closeup.toml").path
+    file.write_text(file.read_text().replace("# names =", "names ="))
+    file.write_text(file.read_text().replace("traffic ", "").replace("license ", ""))
+    assert cascades.plan_of(file).detector.labels == ["cone", "plate"]
+
+
+def test_yunet_s_examples_name_its_own_label():
+    assert init("yunet")[0]["detector"]["min_score"] == 0.6
+    assert '# classes = ["face"]' in Path("closeup.toml").read_text()
 
 
 def test_a_file_with_a_catalogue_name_stays_a_file(tmp_path):

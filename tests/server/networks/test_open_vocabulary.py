@@ -9,7 +9,8 @@ import onnx
 import pytest
 from PIL import Image
 
-from closeup_cli.check.plain_detector import PlainDetector
+from closeup import LocalServer
+from closeup.accuracy.check.plain_detector import PlainDetector
 from closeup_runtime.contract.base_error import CloseupError
 from closeup_runtime.engines.onnx_runtime import OnnxRuntimeSession
 from closeup_server import local
@@ -207,6 +208,17 @@ def test_the_default_classifier_sees_only_the_names_that_imagenet_refines(net):
 
     assert not classifiers("cone")
     assert classifiers("cone", "Dog")["imagenet"].route.class_ids == [1]
+
+
+@pytest.mark.usefixtures("_one_core")
+def test_a_local_server_finds_in_tiles_and_allows_them_time(net):
+    assert cascades.plan_of(config_file(net)).limits.request_seconds == 120
+    own = config_file(net, keys="tiles = 32\n[limits]\nrequest_seconds = 9")
+    assert cascades.plan_of(own).limits.request_seconds == 9
+    with LocalServer(detector=f"hf:{net}", find=["cone"], tiles=SIDE).connect() as client:
+        assert client._settings["timeout"] == 1800
+        found = client.predict(photos.encode(Image.fromarray(PICTURES[0]))).objects
+    assert_finds(found, Reference(net), PICTURES[0], "cone")
 
 
 def test_a_wrong_name_is_refused_before_any_download(monkeypatch, tmp_path):

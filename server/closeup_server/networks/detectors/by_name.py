@@ -22,13 +22,12 @@ from closeup_server.networks.detectors.family import Reading
 from closeup_server.networks.detectors.source import Source
 from closeup_server.networks.text_side import Tokens
 
-_PROMPT = "a photo of a {}"
+PROMPT = "a photo of a {}"
 # OWL-ViT's scores run low. This has the best F1 on COCO photos: docs/find.md has the figures.
-_MIN_SCORE = 0.12
+MIN_SCORE = 0.12
 # Each name adds a candidate for each patch. LVIS, the largest usual set, has 1,203.
 _MOST_NAMES = 2000
-# The model doesn't get them: it reads 'dog' as the contraction 'd and "og". Windows' cmd passes
-# single quotes on to a program.
+# The model doesn't get them: it reads 'dog' as the contraction 'd and "og".
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e "
 
 log = logging.getLogger(__name__)
@@ -69,7 +68,7 @@ def describe(table: str, model: Checkpoint, names: list[str], config: BoxesConfi
             f"{table}.model: {model.name} has no box head. Save it as an OwlViTForObjectDetection."
         )
     size = transformer_models.size_for(table, model, config.size)
-    prompt = text_side.checked_prompt(table, config.prompt, _PROMPT)
+    prompt = text_side.checked_prompt(table, config.prompt, PROMPT)
     reader = text_side.Reader(model.vocabulary(), weights / owl_vit_graph.TEXT_MODEL)
     texts = reader.distinct(table, prompt, [name.strip(_QUOTES) for name in names])
     mean, std = (tuple(round(255 * x, 6) for x in each) for each in (model.mean, model.std))
@@ -80,7 +79,7 @@ def describe(table: str, model: Checkpoint, names: list[str], config: BoxesConfi
         family=replace(owl_vit.FAMILY, normalisation=Normalisation(mean, std)),
         classes=len(names),
         labels=names,
-        min_score=_MIN_SCORE,
+        min_score=MIN_SCORE,
         reading=Reading(len(names), "fractions"),
         recipe=(model.architecture, model.text, texts),
     )
