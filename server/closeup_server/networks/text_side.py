@@ -1,6 +1,7 @@
 """From class names to vectors, through a model's text side. It runs only in the build."""
 
 import logging
+import unicodedata
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -47,6 +48,8 @@ class Reader:
         """The tokens of each name. It refuses a name that is too long, or reads like another."""
         texts: dict[Tokens, str] = {}
         for name in names:
+            if any(unicodedata.category(each) == "Cs" for each in name):
+                raise ConfigError(f"{table}.names: {name!a} is not UTF-8 text.")
             tokens = self.tokens(prompt, name)
             if len(tokens) > self.length:
                 raise ConfigError(

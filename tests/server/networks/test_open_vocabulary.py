@@ -195,6 +195,11 @@ def test_another_model_is_refused(tmp_path):
         local.local_plan(None, Changes(detector="yolox-nano", find=["cone"]))
 
 
+def test_a_name_from_a_shell_in_another_encoding_is_refused(net):
+    with pytest.raises(CloseupError, match=r"'caf.udce9' is not UTF-8"):
+        local.local_plan(None, Changes(detector=f"hf:{net}", find=["caf\udce9"]))
+
+
 def test_a_name_in_another_script_gets_a_warning(net, caplog):
     plan_of(net, ["crâne"])
     assert not caplog.text
