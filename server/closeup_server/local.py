@@ -22,7 +22,7 @@ from closeup_server.machine.cores import usable_cores
 from closeup_server.plan import cascade_plan
 from closeup_server.plan.sizing import Device, Sizing, size_for
 
-_ASKS_FOR_A_KEY = re.compile(r"\bdetector\.(?!model\b|onnx\b)\w")
+_ASKS_FOR_A_KEY = re.compile(r"\bdetector\.(?!model\b|names\b|onnx\b)\w")
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from PIL import Image
 from closeup_cli.main import parse, run
 from support import manual, photos, videos
 
-DESCRIBING_A_CASCADE = {"--config", "--examples", "--names", "--detector", "--tiles"}
+DESCRIBING_A_CASCADE = {"--config", "--find", "--examples", "--names", "--detector", "--tiles"}
 FREE_PORTS = {
     "serve": ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"],
     "web": ["--port", "0"],
@@ -24,7 +24,7 @@ def commands():
     for page in manual.GUIDES:
         for script in manual.blocks(page, "sh"):
             for words in manual.command_lines(script):
-                marks = SLOW * (words[0] == "tune" or "--names" in words)
+                marks = SLOW * (words[0] == "tune" or not {"--names", "--find"}.isdisjoint(words))
                 # tests/sdk/video has streams of its own.
                 if not any(word == "0" or "rtsp://" in word for word in words):
                     yield pytest.param(

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from closeup import Cascade, Client, CloseupError, LocalServer
+from closeup._local import timeout_for
 from closeup._transport.address import Address
 from closeup._transport.calls import plain_parameters
 
@@ -78,7 +79,8 @@ def serving(plan: "Plan", url: str | None) -> Iterator[Client]:
 
     with ExitStack() as stack:
         address = url or stack.enter_context(local.server_for(plan)).grpc_url
-        client = stack.enter_context(Client(address, model=plan.name))
+        timeout = timeout_for(plan.limits.request_seconds)
+        client = stack.enter_context(Client(address, model=plan.name, timeout=timeout))
         if url and client.predict(ONE_PIXEL).build not in plan.builds():
             log.warning(
                 "The server at %s was built from other weights or settings than --config "

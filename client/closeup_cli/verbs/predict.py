@@ -42,7 +42,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     connection = parser.add_argument_group("connection")
     flag = connection.add_argument
     flag("--concurrency", type=count, default=8, metavar="N", help="photos in flight; default 8")
-    flag("--timeout", type=float, default=120, metavar="SECONDS", help="for a photo; default 120")
+    flag("--timeout", type=float, metavar="SECONDS", help="for a photo; default 120 or more")
     server_flags.add(parser, connection)
 
 
@@ -86,6 +86,7 @@ VERB = Verb(
         "predict photos/ --out results.csv --resume",
         "predict photos/ --report report.html",
         "predict 'photos/**/*.jpg' --classes person --crops people/",
+        "predict photos/ --find 'traffic cone,license plate'",
         "predict photos/ --examples birds/ --classes bird",
         "predict photos/ --url grpc://localhost:8001 --json | jq .file",
         "predict - < photo.jpg",

@@ -41,7 +41,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag = connection.add_argument
     flag("--concurrency", type=count, metavar="N", help="frames in flight; default 8, or 2 if live")
     flag("--jpeg-quality", type=quality, metavar="N", help="send JPEGs, for a slow link")
-    flag("--timeout", type=rate, default=120, metavar="SECONDS", help="for a frame; default 120")
+    flag("--timeout", type=rate, metavar="SECONDS", help="for a frame; default 120 or more")
     server_flags.add(parser, connection)
 
 

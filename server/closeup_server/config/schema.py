@@ -83,6 +83,8 @@ class BoxesConfig(ExecutionConfig):
     family: Annotated[str, StringConstraints(to_lower=True)] | None = None
     decoder: str | None = None
     labels: str | list[str] | None = None
+    names: Names | None = None
+    prompt: str | None = None
     size: Sides | None = None
     resize: Annotated[Literal["stretch", "pad", "pad_corner"] | None, _ANY_CASE] = None
     color_order: ColorOrder = None
@@ -97,6 +99,15 @@ class BoxesConfig(ExecutionConfig):
     nms_iou: Fraction = 0.45
     # None serves them wherever it can.
     masks: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_model(cls, keys: object) -> object:
+        if isinstance(keys, dict) and "names" in keys:
+            return {"model": "owlvit-base", **keys}
+        if isinstance(keys, dict) and "prompt" in keys:
+            raise ValueError("prompt needs names")
+        return keys
 
 
 class RegionConfig(Table):

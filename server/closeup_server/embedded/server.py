@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from closeup_runtime import frame_store
+from closeup_runtime.settings import Settings
 from closeup_server.embedded import diagnosis, guardian, host, launch, leftovers, python_backend
 from closeup_server.embedded.ports import LOOPBACK, Ports, claim
 from closeup_server.errors import StartError
@@ -37,6 +38,11 @@ class EmbeddedServer:
         self.metrics_url = f"http://{address}:{self.ports.metrics}/metrics"
         self.model, self.device = model, device
         self._repository, self._address = repository, address
+
+    @property
+    def request_seconds(self) -> float:
+        """The time that the cascade allows for one request."""
+        return Settings.read(self._repository / self.model / "1").limits.request_seconds
 
     def __enter__(self) -> Self:
         environment = launch.environment(self.device)

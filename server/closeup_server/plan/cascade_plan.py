@@ -17,6 +17,9 @@ from closeup_server.plan.execution import Execution
 from closeup_server.plan.part_plan import PartPlan
 from closeup_server.plan.sizing import Device
 
+# On a CPU, OWL-ViT takes about a second for each tile or object, and a photo may have a hundred.
+_SECONDS_FOR_SLOW_WINDOWS = 1800
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -75,6 +78,8 @@ def make(
 ) -> Plan:
     """Downloads what is missing. Paths in the configuration are relative to `folder`."""
     given = config.limits.model_dump(exclude_none=True)
+    if device == "cpu" and _finds_names_in_windows(config):
+        given.setdefault("request_seconds", _SECONDS_FOR_SLOW_WINDOWS)
     limits = Limits(**{x.name: given.pop(x.name) for x in fields(Limits) if x.name in given})
     detector = _detector(config, folder, allow_fallback)
     parts = {
@@ -104,6 +109,11 @@ def make(
         takes_the_photo=not detector or config.detector.if_empty == "photo",
         layout=layout,
     )
+
+
+def _finds_names_in_windows(config: Config) -> bool:
+    in_tiles = config.detector.names and config.detector.tiles
+    return bool(in_tiles) or any(each.names for each in config.parts.values())
 
 
 def _detector(config: Config, folder: Path, allow_fallback: bool) -> DetectorPlan | None:
