@@ -11,7 +11,7 @@ from closeup._progress import Progress
 from closeup._results import Result
 from closeup._sources.names import shown as mask_secrets
 from closeup._text import printable
-from closeup._tracking.records import Crossing, Track, TrackedFrame, TrackedObject, View
+from closeup._tracking.records import Crossing, Track, TrackedFrame, TrackedObject, View, Visit
 from closeup_runtime.contract.parameters import FOR_A_PHOTO as PARAMETERS
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "TrackedObject",
     "UnavailableError",
     "View",
+    "Visit",
     "mask_secrets",
     "printable",
     "serve",

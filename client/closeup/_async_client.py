@@ -14,6 +14,7 @@ from closeup._objects import Classification
 from closeup._results import Result
 from closeup._tracking.entry import track_async
 from closeup._tracking.records import Lines, Track, TrackedFrame
+from closeup._tracking.zones import Zones
 from closeup._types import Array, Boxes, FilePath, ImageSource, Names, VideoSource
 
 
@@ -82,6 +83,7 @@ class AsyncClient(BaseClient):
         source: VideoSource,
         *,
         lines: Lines = (),
+        zones: Zones = (),
         fps: float | None = None,
         stop: threading.Event | None = None,
         concurrency: int | None = None,
@@ -91,7 +93,7 @@ class AsyncClient(BaseClient):
         **parameters: Any,
     ) -> AsyncGenerator[TrackedFrame | Track, None]:
         """Each frame of a video with its tracked objects, and each track as it ends."""
-        parameters |= {"lines": lines, "fps": fps, "concurrency": concurrency}
+        parameters |= {"lines": lines, "zones": zones, "fps": fps, "concurrency": concurrency}
         parameters |= {"rgb": rgb, "jpeg_quality": jpeg_quality, "ca_file": ca_file}
         return track_async(self._core, source, stop, **parameters)
 

@@ -13,6 +13,7 @@ from closeup._objects import Classification
 from closeup._results import Result
 from closeup._tracking.entry import track
 from closeup._tracking.records import Lines, Track, TrackedFrame
+from closeup._tracking.zones import Zones
 from closeup._types import Array, Boxes, FilePath, ImageSource, Names, VideoSource
 
 
@@ -98,6 +99,7 @@ class Client(BaseClient):
         source: VideoSource,
         *,
         lines: Lines = (),
+        zones: Zones = (),
         fps: float | None = None,
         stop: threading.Event | None = None,
         concurrency: int | None = None,
@@ -111,6 +113,7 @@ class Client(BaseClient):
         source: a file, an rtsp:// or http:// URL, a camera's number, or an iterable of images or
             of (seconds, image) pairs.
         lines: rows of x1, y1, x2, y2 in pixels. A track lists its crossings of them.
+        zones: each one's points, by its name. A track lists its visits to them.
         fps: track at most this many frames a second. For images without times, it is their rate.
         stop: once it is set, the open tracks end, and then the iteration does.
         concurrency: frames in flight; 8, or 2 for a live source.
@@ -118,7 +121,7 @@ class Client(BaseClient):
 
         The other keywords are `predict`'s. It needs the [video] extra.
         """
-        parameters |= {"lines": lines, "fps": fps, "concurrency": concurrency}
+        parameters |= {"lines": lines, "zones": zones, "fps": fps, "concurrency": concurrency}
         parameters |= {"rgb": rgb, "jpeg_quality": jpeg_quality, "ca_file": ca_file}
         return track(self._core, self._loop.submit, source, stop, **parameters)
 

@@ -60,8 +60,8 @@ def _stop_on_hangup() -> None:
 
 def run(argv: Sequence[str]) -> int:
     """Runs one command and returns its exit status."""
-    args = parse(argv)
     try:
+        args = parse(argv)
         return VERBS[args.verb].run(args)
     except KeyboardInterrupt:
         # It may have come between making a request and sending it.

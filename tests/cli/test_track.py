@@ -56,7 +56,7 @@ def test_json_csv_and_crops(track, capsys):
     red, green = documents(capsys.readouterr().out)
     assert list(red) == [
         *("format", "source", "track", "label", "class_id", "start", "end", "frames"),
-        *("best", "classifications", "crossings"),
+        *("best", "classifications", "crossings", "visits"),
     ]
     assert list(red["best"]) == ["time", "box", "score"]
     time = pytest.approx(0.95, abs=0.02)

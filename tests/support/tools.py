@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 PREFIX = Path(sys.prefix, "tools")
-_PACKAGES = ["nginx 1.31.*", "docker-compose 5.*", "jq"]
+_PACKAGES = ["nginx 1.31.*", "docker-compose 5.*", "jq", "mosquitto 2.*"]
 _NUMPY_2 = "numpy==2.4.*"
 
 

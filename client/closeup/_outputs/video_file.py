@@ -20,6 +20,7 @@ from closeup._images import picture_of
 from closeup._outputs import destinations
 from closeup._outputs.guard import MP4_METADATA, replacing
 from closeup._tracking.lines import Line
+from closeup._tracking.zones import Zone
 
 _TICK = Fraction(1, 1000)
 _BT709 = 1
@@ -31,8 +32,8 @@ class VideoWriter:
     The file gets its name only once it is whole.
     """
 
-    def __init__(self, path: Path, lines: Sequence[Line], font: Path | None) -> None:
-        self._path, self._lines, self._font = path, lines, font
+    def __init__(self, path: Path, lines: Sequence[Line], zones: Sequence[Zone], font: Path | None) -> None:
+        self._path, self._lines, self._zones, self._font = path, lines, zones, font
         self._file, self._is_open = ExitStack(), False
         self._reformatter, self._tick = VideoReformatter(), -1
         self._counts: Counter[tuple[int, str]] = Counter()
@@ -61,6 +62,7 @@ class VideoWriter:
             return
         for each in event.objects:
             self._count(each)
+        self._inside = Counter(x.zone for y in event.objects for x in y.visits if x.end is None)
         if self._tick < 0:
             self._open(*event.image.shape[:2])
         objects: list[DetectedObject] = list(map(_captioned, event.objects))
@@ -108,12 +110,22 @@ class VideoWriter:
         # First, so that they strike through no label.
         for line in self._lines:
             draw.line(tuple(line), "yellow", max(2, size // 8))
-        counts = list(self._placed_counts(picture.size, size))
+        for zone in self._zones:
+            draw.line([*zone.points, zone.points[0]], "cyan", max(2, size // 8))
+        counts = [*self._placed_counts(picture.size, size), *self._placed_zones(picture.size, size)]
         draw_on(picture, objects, picture.size, self._font, [place for _, place in counts])
         for text, (x1, y1, x2, y2) in counts:
             draw.rectangle((x1, y1, x2, y2), "black")
             middle = (x1 + x2) / 2, (y1 + y2) / 2
             draw.text(middle, text, "yellow", load_font(self._font, size), "mm")
+
+    def _placed_zones(self, size_wh: tuple[int, int], size: int) -> Iterator[tuple[str, Rectangle]]:
+        """Each zone's name with the number of objects in it, at its first point."""
+        for zone in self._zones:
+            text = f"{' '.join(zone.name.split())} {self._inside[zone.name]}"
+            half = np.array([load_font(self._font, size).getlength(text) + size / 2, 1.5 * size]) / 2
+            (x1, y1), (x2, y2) = np.clip(zone.points[0], half, size_wh - half) + [-half, half]
+            yield text, (x1, y1, x2, y2)
 
     def _placed_counts(
         self, size_wh: tuple[int, int], size: int

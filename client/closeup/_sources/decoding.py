@@ -11,7 +11,8 @@ import av
 from closeup._errors import InvalidRequestError
 from closeup._sources import names, structure
 from closeup._sources.damage import DamageLog
-from closeup._sources.frames import USUAL_FPS
+from closeup._sources.frames import USUAL_FPS, Frame
+from functools import partial
 from closeup._sources.opening import Input
 from closeup._sources.pixels import Converter
 from closeup._sources.timeline import Timeline
@@ -74,10 +75,13 @@ class Video:
             raise InvalidRequestError(f"video_damaged: {self._name} can't be read {self._damage}")
         self._require_whole(timeline.latest + self._usual_step)
 
-    def pixels(self, frame: av.VideoFrame) -> Array:
-        """The frame as a player would show it, in BGR."""
+    def as_frame(self, seconds: float, decoded: av.VideoFrame) -> Frame:
+        """A decoded frame as a player would show it."""
+        return Frame(seconds, self._converter.upright_wh, partial(self._pixels, decoded))
+
+    def _pixels(self, decoded: av.VideoFrame, size_wh: tuple[int, int]) -> Array:
         try:
-            return self._converter(frame)
+            return self._converter(decoded, size_wh)
         except (av.FFmpegError, OSError):
             message = f"video_unreadable: FFmpeg can't convert the colours of {self._name}"
             raise InvalidRequestError(message) from None

@@ -7,7 +7,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 from functools import partial
 
 from closeup._errors import CloseupError
@@ -28,11 +29,9 @@ _POLL_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Arrival:
-    clock: float
-    time: float
-    pixels: Callable[[], Array]  # A frame that is dropped is never converted.
+class _Arrival(NamedTuple):
+    clock: float  # A steady one, unlike the frame's.
+    frame: Frame
 
 
 class LiveReader:
@@ -67,11 +66,11 @@ class LiveReader:
             if was_lost:
                 yield Outage()
             if arrival:
-                overload.see(arrival.time, dropped)
+                overload.see(arrival.frame.time, dropped)
                 if overload.warning and not has_warned:
                     log.warning("%s: %s", self._name, overload.warning)
                     has_warned = True
-                yield Frame(arrival.time, arrival.pixels(), dropped)
+                yield replace(arrival.frame, dropped=dropped)
 
     def _oldest_fresh(self) -> _Arrival | None:
         stale = time.monotonic() - _FRESH_SECONDS
@@ -105,7 +104,7 @@ class LiveReader:
                 time.sleep(due - now)
             self._latest = offset + seconds
             if self._sampler.keeps(self._latest):
-                arrival = _Arrival(time.monotonic(), self._latest, partial(video.pixels, frame))
+                arrival = _Arrival(time.monotonic(), video.as_frame(self._latest, frame))
                 with self._changed:
                     self._dropped += len(self._waiting) == _MOST_WAITING
                     self._waiting.append(arrival)

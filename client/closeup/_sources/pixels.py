@@ -1,5 +1,7 @@
 """Turns decoded frames into the pixels that a player would show."""
 
+import threading
+from collections import defaultdict
 from fractions import Fraction
 
 import av
@@ -20,26 +22,35 @@ class Converter:
     ) -> None:
         """Lines and tracks count in pixels, so every frame gets `size_wh`, or else the first's."""
         self.size_wh = size_wh or (max(round(first.width * (pixel_shape or 1)), 1), first.height)
-        self._reformatter = VideoReformatter()
         data = first.side_data.get("DISPLAYMATRIX")
         self._matrix = data and np.frombuffer(bytes(data), np.int32).reshape(3, 3)[:2, :2]
+        self._turns = self._matrix is not None and abs(self._matrix[0, 1]) > abs(self._matrix[0, 0])
+        self.upright_wh = self.size_wh[::-1] if self._turns else self.size_wh
+        # One for each size, since each takes long to set up. Several threads use them.
+        self._reformatters = defaultdict[tuple[int, int], VideoReformatter](VideoReformatter)
+        self._lock = threading.Lock()
 
-    def __call__(self, frame: av.VideoFrame) -> Array:
+    def __call__(self, frame: av.VideoFrame, upright_wh: tuple[int, int]) -> Array:
         # As players guess. FFmpeg itself takes every untagged video for BT.601.
         is_hd = frame.colorspace == _UNTAGGED and (frame.width >= 1280 or frame.height > 576)
         is_hdr = hdr.is_hdr(frame.color_trc)
-        pixels: Array = self._reformatter.reformat(
-            frame,
-            *self.size_wh,
-            "bgr48le" if is_hdr else "bgr24",
-            src_colorspace=Colorspace.ITU709 if is_hd else None,
-            threads=1,
-        ).to_ndarray()
+        width, height = upright_wh[::-1] if self._turns else upright_wh
+        with self._lock:
+            converted = self._reformatters[upright_wh].reformat(
+                frame,
+                width,
+                height,
+                "bgr48le" if is_hdr else "bgr24",
+                src_colorspace=Colorspace.ITU709 if is_hd else None,
+                interpolation="BILINEAR" if upright_wh == self.upright_wh else "AREA",
+                threads=1,
+            )
+        pixels: Array = converted.to_ndarray()
         if is_hdr:
             pixels = hdr.tone_mapped(pixels, frame.color_trc)
         if self._matrix is None:
             return pixels
         (a, b), (c, d) = self._matrix
-        if abs(b) > abs(a):
+        if self._turns:
             pixels, a, d = pixels.swapaxes(0, 1), c, b
         return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])

@@ -21,6 +21,8 @@ from closeup._types import FilePath, VideoSource
 
 @dataclass(frozen=True)
 class OpenSource:
+    """A source that has been opened, and whose frames are still to be read."""
+
     name: str
     frames: Iterable[Frame | Outage]
     is_live: bool = False
@@ -33,12 +35,13 @@ def opened(
     rgb: bool,
     is_stopped: Callable[[], bool],
     ca_file: FilePath | None = None,
+    name: str | None = None,
 ) -> OpenSource:
     if not isinstance(source, str | os.PathLike | int):
         frames = _of_images(source, fps, rgb)
         return OpenSource("frames", itertools.takewhile(lambda _: not is_stopped(), frames))
     text = str(source) if isinstance(source, int) else os.fspath(source)
-    name, video = names.shown(text), Video(text, ca_file)
+    name, video = name or names.shown(text), Video(text, ca_file)
     if video.is_live:
         live = LiveReader(name, video, partial(Video, text, ca_file), fps, is_stopped)
         return OpenSource(name, live, is_live=True)
@@ -52,7 +55,7 @@ def _of_a_file(video: Video, fps: float | None, is_stopped: Callable[[], bool]) 
             if is_stopped():
                 return
             if sampler.keeps(time):
-                yield Frame(time, video.pixels(frame))
+                yield video.as_frame(time, frame)
 
 
 def _of_images(images: Iterable[Any], fps: float | None, rgb: bool) -> Iterator[Frame]:
@@ -69,4 +72,4 @@ def _of_images(images: Iterable[Any], fps: float | None, rgb: bool) -> Iterator[
             # Swapping the channels of RGB makes BGR. It also copies, so a buffer may be reused.
             is_array = isinstance(image, np.ndarray)
             bgr = rgb_pixels(image, not rgb) if is_array else rgb_pixels(rgb_pixels(image))
-            yield Frame(float(time), bgr)
+            yield Frame.of(float(time), bgr)

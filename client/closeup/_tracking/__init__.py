@@ -1,1 +1,1 @@
-"""Turns detections into tracks. Only entry.py, lines.py and records.py load without SciPy."""
+"""Turns detections into tracks. The clients load only entry.py, records.py and zones.py."""

@@ -21,6 +21,7 @@ def require_extra() -> None:
     with extras.needed("video"):
         import av  # noqa: F401
         import scipy  # noqa: F401
+        import shapely  # noqa: F401
 
 
 def track(

@@ -28,6 +28,7 @@ _CONFIRMING_FRAMES = 3
 # How long a track may be out of sight: before another object could have taken its place, before
 # its motion says little about where it is, and before it ends.
 _BLINK_SECONDS, _COASTING_SECONDS, _LOST_SECONDS = 0.25, 1, 5
+_STILL_SECONDS = 0.1
 
 
 class Matcher:
@@ -39,14 +40,26 @@ class Matcher:
         """`is_another` says when what looks like a lost track's object is a different one."""
         self.tracklets: list[Tracklet] = []
         self._is_sure, self._is_another = is_sure, is_another
-        self._numbers, self._time = itertools.count(1), 0.0
+        self._numbers, self._time, self._searched = itertools.count(1), 0.0, 0.0
+
+    @property
+    def has_doubts(self) -> bool:
+        """Whether a new track still needs frames before it is believed."""
+        return any(not x.number and x.frames < _CONFIRMING_FRAMES for x in self.tracklets)
+
+    def hold(self, time: float) -> None:
+        """Goes on to a frame that looks like the last, so that every object is where it was."""
+        before = self._advance(time)
+        # For a moment, an object may have moved without changing the picture much.
+        is_still = time - self._searched > _STILL_SECONDS
+        for tracklet in self.tracklets:
+            if tracklet.seen == before:
+                tracklet.stay(time, is_still)
+        self._end_the_missing()
 
     def update(self, time: float, objects: Sequence[DetectedObject], pixels: Array) -> None:
         """Matches one frame's objects, which come best first."""
-        before, self._time = self._time, time
-        self.tracklets = [each for each in self.tracklets if not each.has_ended]
-        for tracklet in self.tracklets:
-            tracklet.motion.advance(time - before)
+        before, self._searched = self._advance(time), time
         detections = duplicates.merged(objects, pixels)
         sure = [each for each in detections if self._is_sure(each.found)]
         weak = [each for each in detections if not self._is_sure(each.found)]
@@ -67,13 +80,23 @@ class Matcher:
         sure = self._match(coasting, free, _SURE_IOU, were_lost=True) + pieces
         self._leap([each for each in new if each.frames == 1], sure)
         self._confirm([x for x in new if x.frames >= _CONFIRMING_FRAMES and x.seen == time], lost)
-
-        for tracklet in self.tracklets:
-            if tracklet.seen < time:
-                tracklet.miss(time)
-                tracklet.has_ended |= not tracklet.number or time - tracklet.seen > _LOST_SECONDS
-        self.tracklets = [each for each in self.tracklets if not each.has_ended]
+        self._end_the_missing()
         self.tracklets += [Tracklet(each, time) for each in sure]
+
+    def _advance(self, time: float) -> float:
+        """Moves every track on to a new frame, and returns the last one's time."""
+        before, self._time = self._time, time
+        self.tracklets = [each for each in self.tracklets if not each.has_ended]
+        for tracklet in self.tracklets:
+            tracklet.motion.advance(time - before)
+        return before
+
+    def _end_the_missing(self) -> None:
+        for tracklet in self.tracklets:
+            if (unseen := self._time - tracklet.seen) > 0:
+                tracklet.miss(self._time)
+                tracklet.has_ended |= not tracklet.number or unseen > _LOST_SECONDS
+        self.tracklets = [each for each in self.tracklets if not each.has_ended]
 
     def end_all(self) -> None:
         for tracklet in self.tracklets:

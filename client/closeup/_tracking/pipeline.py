@@ -3,27 +3,29 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from typing import Any, cast
 
-from closeup._errors import CloseupError, UnavailableError
-from closeup._results import Result
+from closeup._errors import UnavailableError
+from closeup._objects import DetectedObject
 from closeup._sources import sources, tls
 from closeup._sources.frames import Frame, Outage
 from closeup._tracking.lines import Line
 from closeup._tracking.records import Lines, Track, TrackedFrame
 from closeup._tracking.server_calls import ServerCalls, Submit
-from closeup._tracking.tracker import SourceTracker
-from closeup._transport.core import Core, Upload
+from closeup._tracking.stillness import ChangeDetector
+from closeup._tracking.tracker import SourceTracker, TrackerSettings
+from closeup._tracking.zones import Zones, zone_list
+from closeup._transport.core import Core
 from closeup._transport.many import in_order
 from closeup._types import FilePath, VideoSource
 
 # Each frame in flight adds to the delay of a live source.
-_IN_FLIGHT, _LIVE_IN_FLIGHT = 8, 2
-
-Detected = tuple[Frame, Result] | Outage
+IN_FLIGHT, LIVE_IN_FLIGHT = 8, 2
+# A file's tracker waits for a classifier only this many seconds of video after it has asked.
+ANSWER_DELAY = 0.095
 
 
 def track(
@@ -33,6 +35,7 @@ def track(
     stops: Iterable[threading.Event | None],
     *,
     lines: Lines = (),
+    zones: Zones = (),
     fps: float | None = None,
     concurrency: int | None = None,
     rgb: bool = False,
@@ -49,7 +52,7 @@ def track(
     if "boxes" in parameters:
         raise TypeError("track() got an unexpected keyword argument 'boxes'")
     encoded = core.many_parameters([], 1 if concurrency is None else concurrency, parameters)
-    checked, done = list(map(Line.of, lines)), threading.Event()
+    shapes, done = (list(map(Line.of, lines)), zone_list(zones)), threading.Event()
     given = [done, *filter(None, stops)]
     if ca_file:
         tls.read_certificates(ca_file)
@@ -57,52 +60,59 @@ def track(
     def events() -> Generator[TrackedFrame | Track, None, None]:
         calls = ServerCalls(core, submit, jpeg_quality, encoded)
         opened = sources.opened(source, fps, rgb, lambda: any(x.is_set() for x in given), ca_file)
-        in_flight = concurrency or (_LIVE_IN_FLIGHT if opened.is_live else _IN_FLIGHT)
-        with closing(_detected(opened.frames, calls, in_flight)) as detected:
+        delay = None if opened.is_live else ANSWER_DELAY
+        settings = TrackerSettings(opened.name, *shapes, opened.duration, delay)
+        in_flight = concurrency or (LIVE_IN_FLIGHT if opened.is_live else IN_FLIGHT)
+        tracked = follow(opened.frames, calls, SourceTracker(calls, settings), in_flight)
+        with closing(tracked):
             try:
-                yield from _followed(opened, detected, calls, checked)
+                # Not `yield from`, which would close it before the source has been told to stop.
+                for event in tracked:
+                    if not isinstance(event, Outage):
+                        yield event
             finally:
                 done.set()
 
     return events()
 
 
+def follow(
+    frames: Iterable[Frame | Outage], calls: ServerCalls, tracker: SourceTracker, in_flight: int
+) -> Generator[TrackedFrame | Track | Outage, None, None]:
+    """Yields the frames and the tracks. Whatever goes wrong, those so far precede the error."""
+    with closing(_detected(frames, calls, in_flight)) as detected:
+        try:
+            for frame, objects in detected:
+                if isinstance(frame, Outage):
+                    yield from tracker.finish()
+                    yield frame
+                    continue
+                if objects is None and tracker.needs_detections:
+                    objects = calls.detect(frame).result()
+                yield from tracker.step(frame, objects)
+        except Exception as error:
+            yield from tracker.finish(may_ask=not isinstance(error, UnavailableError))
+            raise
+        yield from tracker.finish()
+
+
 def _detected(
-    frames: Iterable[Frame | Outage], calls: ServerCalls, concurrency: int
-) -> Generator[Detected, None, None]:
+    frames: Iterable[Frame | Outage], calls: ServerCalls, in_flight: int
+) -> Generator[tuple[Frame | Outage, list[DetectedObject] | None], None, None]:
+    """Yields each frame with its objects, or with None if it looks like the last that has them."""
     taken: deque[Frame | Outage] = deque()
-    nothing: Future[Any] = Future()
+    changes, nothing = ChangeDetector(), Future[Any]()
     nothing.set_result(None)
 
-    def prepare(item: Any) -> Upload | Outage:
-        taken.append(item)
-        return item if isinstance(item, Outage) else calls.upload(item.pixels)
+    def prepare(item: Any) -> tuple[Frame | Outage, bool]:
+        is_frame = isinstance(item, Frame)
+        return item, is_frame and changes.passes(item, calls.size_to_send(item))
 
-    def send(item: Upload | Outage) -> Future[Result | CloseupError]:
-        return nothing if isinstance(item, Outage) else calls.detect(item)
+    def send(prepared: tuple[Any, bool]) -> Future[Any]:
+        frame, has_changed = prepared
+        taken.append(frame)
+        return calls.detect(frame) if has_changed else nothing
 
-    for outcome in in_order(cast(Any, frames), prepare, send, concurrency):
-        if isinstance(outcome, CloseupError):
-            raise outcome
-        item = taken.popleft()
-        yield item if isinstance(item, Outage) else (item, outcome)
-
-
-def _followed(
-    opened: sources.OpenSource,
-    detected: Iterable[Detected],
-    calls: ServerCalls,
-    lines: Sequence[Line],
-) -> Iterator[TrackedFrame | Track]:
-    """Yields the frames and the tracks. Whatever goes wrong, those so far precede the error."""
-    tracker = SourceTracker(opened.name, calls, lines, opened.duration)
-    try:
-        for item in detected:
-            if isinstance(item, Outage):
-                yield from tracker.finish()
-                continue
-            yield from tracker.step(item[0], calls.objects_in(item[1]))
-    except Exception as error:
-        yield from tracker.finish(may_ask=not isinstance(error, UnavailableError))
-        raise
-    yield from tracker.finish()
+    with closing(in_order(cast(Any, frames), prepare, send, in_flight)) as answers:
+        for objects in answers:
+            yield taken.popleft(), objects

@@ -27,11 +27,27 @@ class Crossing:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Visit:
+    """A track's stay in a zone."""
+
+    zone: str
+    start: float
+    end: float | None
+    """None while it lasts."""
+
+    @property
+    def seconds(self) -> float:
+        """How long a visit that has ended lasted."""
+        return round((self.start if self.end is None else self.end) - self.start, 3)
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrackedObject(DetectedObject):
     """An object in one frame. Its label and its answers are its track's vote so far."""
 
     track: int
     crossings: Sequence[Crossing] = ()
+    visits: Sequence[Visit] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +64,18 @@ class TrackedFrame:
     """How many frames of a live source have been dropped so far, to keep up with it."""
     duration: float | None
     """The source's length in seconds, if it states one."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_frame": self.image}
+
+
+def _pixels_of(tracked: TrackedFrame) -> Array:
+    frame: Array = vars(tracked)["_frame"]
+    return getattr(frame, "pixels", frame)
+
+
+# The tracker passes a `Frame`, which is converted only if someone reads `image`.
+TrackedFrame.image = property(_pixels_of, lambda x, y: vars(x).update(_frame=y))  # type: ignore[assignment, misc]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +108,7 @@ class Track:
     skipped: Mapping[str, str]
     parts: Mapping[str, list[DetectedObject]]
     crossings: list[Crossing]
+    visits: list[Visit] = field(default_factory=list)
 
     def __str__(self) -> str:
         name = printable(f"{self.source}  #{self.track} {self.label}".rstrip())
@@ -88,6 +117,7 @@ class Track:
             said |= answers(parts[0]) if parts else {}
         notes = [f"{key}: {text}" for key, text in said.items()]
         notes += [f"line {x.line}: {x.direction} at {x.time:.1f} s" for x in self.crossings]
+        notes += [f"in {printable(x.zone)} for {x.seconds:.1f} s" for x in self.visits]
         return "; ".join([f"{name} from {self.start:.1f} to {self.end:.1f} s", *notes])
 
     def to_object(self) -> DetectedObject:
@@ -107,4 +137,5 @@ class Track:
             "best": {"time": self.best.time, "box": list(self.best.box), "score": self.best.score},
             **{key: x for key, x in to_entry(self.to_object()).items() if key in _ANSWERS},
             "crossings": list(map(asdict, self.crossings)),
+            "visits": list(map(asdict, self.visits)),
         }

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+from closeup._sources.frames import Frame
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from closeup._tracking.views import StoredView
 from closeup._transport.core import Core, Upload
 from closeup._types import Array
 
+Answer = TypeVar("Answer")
 Submit = Callable[[Coroutine[Any, Any, Any]], Future[Any]]
 
 # A weak detection starts no track, but keeps one alive. This makes ByteTrack's 0.1 of the usual.
@@ -23,6 +26,7 @@ _WEAK_SHARE = 1 / 3
 _LOWEST_SCORE = 0.01
 _FOUND_AGAIN_IOU = 0.3
 _FOR_THE_DETECTOR = ("min_score", "classes", "max_objects")
+_NO_CLASSIFIERS = {"classifiers": "[]"}
 
 
 class ServerCalls:
@@ -33,7 +37,7 @@ class ServerCalls:
         cascade: Cascade = submit(core.describe()).result()
         self.cascade = cascade
         # A mistyped parameter is refused now, and not when the first track is classified.
-        result_of(self.send(self.upload(np.zeros((1, 1), np.uint8)), given))
+        self._send(np.zeros((1, 1), np.uint8), given, bool).result()
 
         min_score = given.get("min_score", cascade.min_score)
         if min_score is None and cascade.labels:
@@ -50,36 +54,57 @@ class ServerCalls:
         self._classifying = {key: x for key, x in given.items() if key not in _FOR_THE_DETECTOR}
         self._needs_points = any(x.aligns and not x.part for x in cascade.classifiers.values())
 
-    def upload(self, bgr: Array) -> Upload:
-        return self._core.upload(bgr, False, self._jpeg_quality)
+    def size_to_send(self, frame: Frame) -> tuple[int, int]:
+        """The width and height in which the detector sees a frame, if that is much smaller."""
+        if self.cascade.tiles or not self.cascade.size:
+            return frame.size_wh
+        shares = np.divide(self.cascade.size[::-1], frame.size_wh)
+        # Below that the saving is small, and a frame gives just what it would as a photo.
+        if (share := shares.max() if self.cascade.stretches else shares.min()) > 0.5:
+            return frame.size_wh
+        width, height = (max(round(side * share), 1) for side in frame.size_wh)
+        return width, height
 
-    def send(self, upload: Upload, parameters: dict[str, str]) -> Future[Result | CloseupError]:
-        return self._submit(self._core.result_or_error(upload, parameters))
+    def detect(self, frame: Frame) -> Future[list[DetectedObject]]:
+        """Sends a frame. Its objects come in the frame's own pixels."""
+        size_wh = self.size_to_send(frame)
+        scale = np.divide(frame.size_wh, size_wh)
 
-    def detect(self, upload: Upload) -> Future[Result | CloseupError]:
-        return self.send(upload, self._detecting | {"classifiers": "[]"})
+        def objects_in(result: Result) -> list[DetectedObject]:
+            # With `if_empty`, an empty road would be a track between every two cars.
+            found = (x for x in result.objects if x.class_id >= 0 or not self.cascade.labels)
+            return [_placed(each, scale, np.zeros(2)) for each in found]
 
-    def objects_in(self, result: Result) -> list[DetectedObject]:
-        """The detections, without `if_empty`'s whole frame, which would be a track of its own."""
-        return [x for x in result.objects if x.class_id >= 0 or not self.cascade.labels]
+        return self._send(frame.at_size(size_wh), self._detecting | _NO_CLASSIFIERS, objects_in)
 
     def is_sure(self, found: DetectedObject) -> bool:
         return found.score >= self._by_label.get(found.label, self._min_score)
 
-    def classify(self, view: StoredView, class_id: int) -> Callable[[], DetectedObject]:
-        """Sends a view, and returns what waits for its answer, which is in pixels of the frame."""
+    def classify(self, view: StoredView, class_id: int) -> Future[DetectedObject]:
+        """Sends a view. Its answer comes in pixels of the frame."""
         # A caller's box has no points, so for alignment the detector finds the object again.
         box = self._core.photo_parameters(boxes=[[*view.box, class_id]])
         choice = self._detecting if self._needs_points else box
-        sent = self.send(self.upload(view.pixels), self._classifying | choice)
-        return lambda: self._answer_in(result_of(sent), view)
+        return self._send(view.pixels, self._classifying | choice, partial(self._answer_in, view))
 
-    def _answer_in(self, result: Result, view: StoredView) -> DetectedObject:
+    def _send(
+        self, bgr: Array, parameters: dict[str, str], read: Callable[[Result], Answer]
+    ) -> Future[Answer]:
+        async def ask() -> Answer:
+            if isinstance(outcome := await core.result_or_error(upload, parameters), CloseupError):
+                raise outcome
+            return read(outcome)
+
+        core = self._core
+        upload = core.upload(bgr, False, self._jpeg_quality)
+        return self._submit(ask())
+
+    def _answer_in(self, view: StoredView, result: Result) -> DetectedObject:
         overlaps = iou(result.xyxy, np.array(view.box))
         if self._needs_points and overlaps.max(initial=0) < _FOUND_AGAIN_IOU:
             stages = sorted(self.stages_for(view.found.label))
             return replace(view.found, skipped=dict.fromkeys(stages, "no_points"))
-        return _moved(result.objects[overlaps.argmax()], view.left, view.top)
+        return _placed(result.objects[overlaps.argmax()], np.ones(2), np.array([view.left, view.top]))
 
     def reads_text(self, label: str) -> bool:
         """Whether text is read on an object with this label, or on its parts."""
@@ -95,17 +120,15 @@ class ServerCalls:
         return frozenset(x for x, y in routes.items() if y is None or label in ("", *y))
 
 
-def result_of(sent: Future[Result | CloseupError]) -> Result:
-    if isinstance(outcome := sent.result(), CloseupError):
-        raise outcome
-    return outcome
+def _placed(found: DetectedObject, scale: Array, corner: Array) -> DetectedObject:
+    """Takes an object from the pixels that were sent to those of the frame."""
 
+    def place(x: float, y: float) -> tuple[float, float]:
+        return round(float(x * scale[0] + corner[0]), 1), round(float(y * scale[1] + corner[1]), 1)
 
-def _moved(found: DetectedObject, right: int, down: int) -> DetectedObject:
-    x1, y1, x2, y2 = np.add(found.box, (right, down, right, down)).round(1).tolist()
     return replace(
         found,
-        box=(x1, y1, x2, y2),
-        points=tuple((round(x + right, 1), round(y + down, 1), z) for x, y, z in found.points),
-        parts={name: [_moved(x, right, down) for x in own] for name, own in found.parts.items()},
+        box=(*place(*found.box[:2]), *place(*found.box[2:])),
+        points=tuple((*place(x, y), score) for x, y, score in found.points),
+        parts={name: [_placed(x, scale, corner) for x in own] for name, own in found.parts.items()},
     )

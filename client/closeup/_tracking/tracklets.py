@@ -70,6 +70,13 @@ class Tracklet:
         self.motion = KalmanFilter(detection.box, step / (time - self.seen))
         self._note(detection, time)
 
+    def stay(self, time: float, is_still: bool) -> None:
+        """Counts a frame that looks like its last. Only a still one says that it has stopped."""
+        if is_still:
+            self.motion.correct(self.detection.box)
+        self.seen, self.frames = time, self.frames + 1
+        self.seen_whole = self.seen_whole if self.detection.is_joined else time
+
     def miss(self, time: float) -> None:
         self.motion.keep_size()
         self.missed_at = self.missed_at or time

@@ -21,7 +21,7 @@ _CUT_OFF_WORTH = 0.1
 
 def quality_of(found: DetectedObject, frame: Frame) -> float:
     """How good a view is: large, sure, and clear of the frame's edge."""
-    (x1, y1, x2, y2), (height, width) = found.box, frame.pixels.shape[:2]
+    (x1, y1, x2, y2), (width, height) = found.box, frame.size_wh
     is_clear = min(x1 / width, y1 / height, 1 - x2 / width, 1 - y2 / height) > _EDGE
     return (1 + math.sqrt((x2 - x1) * (y2 - y1))) * found.score * (is_clear or _CUT_OFF_WORTH)
 
@@ -32,17 +32,17 @@ class StoredView:
 
     time: float
     found: DetectedObject
-    quality: float
+    rank: float  # The base 2 logarithm of its weight, which grows without end if views fade.
     pixels: Array  # The box, and as much around it as the widest `margin` takes.
     left: int
     top: int
     is_classified: bool = False
 
     @classmethod
-    def of(cls, found: DetectedObject, frame: Frame) -> Self:
+    def of(cls, found: DetectedObject, frame: Frame, rank: float = 0) -> Self:
         left, top, right, bottom = _touched(found.box, margin=1)
         pixels = frame.pixels[top:bottom, left:right].copy()
-        return cls(frame.time, found, quality_of(found, frame), pixels, left, top)
+        return cls(frame.time, found, rank, pixels, left, top)
 
     @property
     def box(self) -> Box:
@@ -58,22 +58,26 @@ class StoredView:
 
 
 class BestViews:
-    def __init__(self) -> None:
+    """A track's best few views. With a finite `half_life`, old ones give way to new ones."""
+
+    def __init__(self, half_life: float) -> None:
         self.views: list[StoredView] = []  # Best first.
+        self._half_life = half_life
 
     def offer(self, found: DetectedObject, frame: Frame, quality: float) -> None:
         rivals = [each for each in self.views if frame.time - each.time < _APART_SECONDS]
         if not rivals and len(self.views) == VOTERS:
             rivals = [min(self.views, key=_standing)]
-        if any(_standing(each) >= quality for each in rivals):
+        rank = math.log2(max(quality, 1e-9)) + frame.time / self._half_life
+        if any(_standing(each) >= rank for each in rivals):
             return
         kept = [each for each in self.views if each not in rivals]
-        kept.append(StoredView.of(found, frame))
-        self.views = sorted(kept, key=lambda each: -each.quality)
+        kept.append(StoredView.of(found, frame, rank))
+        self.views = sorted(kept, key=lambda each: -each.rank)
 
 
 def _standing(view: StoredView) -> float:
-    return view.quality * (_CLASSIFIED_BONUS if view.is_classified else 1)
+    return view.rank + math.log2(_CLASSIFIED_BONUS) * view.is_classified
 
 
 def _touched(box: Box, margin: float) -> tuple[int, int, int, int]:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from concurrent import futures
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ def in_order(
     prepare: Callable[[ImageSource], Prepared],
     send: Callable[[Prepared], futures.Future[Answer]],
     concurrency: int,
-) -> Iterator[Answer]:
+) -> Generator[Answer, None, None]:
     """Yields each image's answer. If the source raises, those under way come first."""
     source = Prefetcher(images, prepare, may_block=concurrency == 1)
     pending: deque[futures.Future[Answer]] = deque()

@@ -1,7 +1,7 @@
-"""Counts tracks and their crossings, by label and by class."""
+"""Counts tracks, their crossings and their visits, by label and by class."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from closeup import Cascade, DetectedObject, Track, TrackedFrame, printable
@@ -14,11 +14,12 @@ _ALL = ("", "all")
 class Counts:
     """One source's tracks and crossings. As text, it is the table that ends `closeup track`.
 
-    `lines` is their number. With a `cascade`, it also counts by each classifier's classes.
+    `lines` is their number, and `zones` their names. With a `cascade`, it also counts by each classifier's classes.
     """
 
-    def __init__(self, name: str = "", lines: int = 0, cascade: Cascade | None = None) -> None:
+    def __init__(self, name: str = "", lines: int = 0, cascade: Cascade | None = None, zones: Sequence[str] = ()) -> None:
         self._name, self._lines = name, lines
+        self._zones = dict.fromkeys(zones)
         classifiers = cascade.classifiers if cascade else {}
         # Text is left out: every number plate would get a row.
         self._classifiers = [x for x, y in classifiers.items() if y.output == "classes"]
@@ -38,6 +39,9 @@ class Counts:
         labels = [("label", event.label)] if event.label else []
         for row in dict.fromkeys([_ALL, *labels, *self._classes(event.to_object())]):
             self._rows[row].update(columns)
+            for visit in event.visits:
+                self._zones[visit.zone] = None
+                self._rows[row].update({(visit.zone, "visits"): 1, (visit.zone, "ms"): round(1000 * visit.seconds)})
 
     def tracks(self, label: str | None = None, by: str = "label") -> int:
         """The ended tracks: all, or those with a label of the detector or the classifier `by`."""
@@ -53,6 +57,14 @@ class Counts:
         """How often those tracks have crossed a line in one direction."""
         return self._row(label, by)[line, direction]
 
+    def visits(self, zone: str, label: str | None = None, by: str = "label") -> int:
+        """How often those tracks have been in a zone."""
+        return self._row(label, by)[zone, "visits"]
+
+    def mean_seconds(self, zone: str, label: str | None = None, by: str = "label") -> float:
+        """How long such a visit has lasted on average."""
+        return self._row(label, by)[zone, "ms"] / 1000 / max(self.visits(zone, label, by), 1)
+
     def headline(self) -> str:
         """The frames that were tracked and dropped, in words."""
         dropped = f", and {self.dropped:,} dropped to keep up" * bool(self.dropped)
@@ -62,11 +74,16 @@ class Counts:
     def __str__(self) -> str:
         ways = [(line, way) for line in range(self._lines) for way in ("in", "out")]
         heads = [way if self._lines == 1 else f"line {line} {way}" for line, way in ways]
+        heads += [f"{zone} {x}" for zone in self._zones for x in ("visits", "mean s")]
         groups = ["", "label", *self._classifiers]
         rows = sorted(
-            self._rows.items(), key=lambda x: (groups.index(x[0][0]), -x[1].total(), x[0][1])
+            self._rows.items(), key=lambda x: (groups.index(x[0][0]), -x[1]["tracks"], x[0][1])
         )
         cells = [[*row, *(str(counts[x]) for x in ("tracks", *ways))] for row, counts in rows]
+        for own in cells:
+            by, label = own[:2]
+            for zone in self._zones:
+                own += str(self.visits(zone, label, by)), f"{self.mean_seconds(zone, label, by):.1f}"
         return "\n  ".join([self.headline(), *align([["by", "", "tracks", *heads], *cells])])
 
     def _row(self, label: str | None, by: str) -> Counter[object]:

@@ -22,6 +22,7 @@ from closeup._progress import OnProgress, ignore
 from closeup._tracking.entry import require_extra
 from closeup._tracking.lines import Line
 from closeup._tracking.records import Lines
+from closeup._tracking.zones import Zone, zone_list
 from closeup._types import FilePath
 from closeup.video import sources as source_list
 from closeup.video.counts import Counts
@@ -68,6 +69,8 @@ class VideoJob(Job):
     """Files, rtsp:// or http:// URLs, and cameras' numbers."""
     lines: list[Line] = field(default=(), converter=_lines, kw_only=True)
     """Rows of x1, y1, x2, y2 in pixels, whose crossings are counted."""
+    zones: list[Zone] = field(default=(), converter=zone_list, kw_only=True)
+    """Each one's points, by its name. The visits to them are counted and timed."""
     fps: float | None = field(default=None, kw_only=True)
     """Track at most this many frames a second."""
     concurrency: int | None = field(default=None, kw_only=True)
@@ -130,8 +133,9 @@ class VideoJob(Job):
         with self._lock(), open_session(server, parameters) as session, ExitStack() as files:
             client, cascade, given = session
             labels.check_crops_by(self.crops_by, cascade)
-            writer = TrackWriter(self, len(self.lines), cascade, outputs, summary.failed, files)
-            counts = {x.name: Counts(x.name, len(self.lines), cascade) for x in sources}
+            zones = [each.name for each in self.zones]
+            writer = TrackWriter(self, len(self.lines), zones, cascade, outputs, summary.failed, files)
+            counts = {x.name: Counts(x.name, len(self.lines), cascade, zones) for x in sources}
             follow = partial(self._follow, client, given, writer, on_progress, fail)
             tasks = [partial(follow, each, [counts[each.name].add, on_event]) for each in sources]
             limited = [task for task, each in zip(tasks, sources, strict=True) if each.file]
@@ -156,17 +160,19 @@ class VideoJob(Job):
         """Tracks one source, and gives each of its frames and tracks to all readers."""
         from closeup._outputs.video_file import VideoWriter
 
-        options = {x: getattr(self, x) for x in ("lines", "fps", "concurrency", "jpeg_quality")}
-        events = client.track(source.text, ca_file=self.ca_file, stop=stop, **options, **parameters)
+        names = ("lines", "zones", "fps", "concurrency", "jpeg_quality", "ca_file")
+        options = {name: getattr(self, name) for name in names}
+        events = client.track(source.text, stop=stop, **options, **parameters)
         with ExitStack() as stack:
             readers.append(stack.enter_context(closing(SourceProgress(on_progress))).add)
             if path := source.video:
-                video, written = VideoWriter(path, self.lines, self.font), self.summary.written
+                video, written = VideoWriter(path, self.lines, self.zones, self.font), self.summary.written
                 stack.callback(lambda: written.extend([("video", path)] * video.close()))
                 readers.append(video.add)
             try:
                 for event in stack.enter_context(closing(events)):
-                    event = replace(event, source=source.name)
+                    if event.source != source.name:
+                        event = replace(event, source=source.name)
                     writer.add(event, source)
                     for reader in readers:
                         reader(event)

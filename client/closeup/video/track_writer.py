@@ -36,16 +36,19 @@ class TrackWriter:
         self,
         job: Job,
         lines: int,
+        zones: list[str],
         cascade: Cascade,
         outputs: Outputs,
         failures: Mapping[str, str],
         files: ExitStack,
     ) -> None:
         self._job, self._lines, self._failures, self._files = job, range(lines), failures, files
+        self._zones = zones
         self._crops = CropFolder(job.crops, job.crops_by, outputs) if job.crops else None
         self._csv: CsvRows | None = None
         if job.out and job.out.suffix.lower() == ".csv":
             ways = [f"line{line}.{x}" for line in self._lines for x in ("in", "out", "time")]
+            ways += [f"zone.{zone}.{x}" for zone in zones for x in ("visits", "seconds")]
             # A track has no points of its own.
             self._csv = CsvRows(replace(cascade, points=0), [*_OF_A_TRACK, *ways, "time"])
         self._file: FileIO | None = None
@@ -82,7 +85,8 @@ class TrackWriter:
         if path := self._job.report:
             self._report = self._files.enter_context(report_file.writing(path, self._failures))
             ways = (f"Line {line} {way}" for line in self._lines for way in ("in", "out"))
-            self._report.totals.update(dict.fromkeys(["Tracks", *ways], 0))
+            visits = (f"Visits to {zone}" for zone in self._zones)
+            self._report.totals.update(dict.fromkeys(["Tracks", *ways, *visits], 0))
 
     def _write(self, text: str) -> None:
         if self._job.out and self._file:
@@ -98,6 +102,9 @@ class TrackWriter:
         for line in self._lines:
             cells |= {f"line{line}.{way}": counts[line, way] for way in ("in", "out")}
         cells |= {f"line{each.line}.time": each.time for each in reversed(track.crossings)}
+        for zone in self._zones:
+            stays = [each.seconds for each in track.visits if each.zone == zone]
+            cells |= {f"zone.{zone}.visits": len(stays), f"zone.{zone}.seconds": round(sum(stays), 3)}
         return self._csv.of_an_object(cells, track.to_object())
 
     def _save_crop(self, crops: CropFolder, track: Track, source: Source) -> None:
@@ -112,8 +119,10 @@ class TrackWriter:
     def _add_to_report(self, report: Report, track: Track, source: Source) -> None:
         best, ways = track.best, [f"line {each.line} {each.direction}" for each in track.crossings]
         report.totals.update(["Tracks", *map(str.capitalize, ways)])
+        report.totals.update(f"Visits to {each.zone}" for each in track.visits)
         link = report.link_to(source.file) if source.file else None
-        detail = ", ".join([f"#{track.track} at {best.time:.1f} s", *dict.fromkeys(ways)])
+        stays = [f"{each.seconds:.1f} s in {each.zone}" for each in track.visits[:3]]
+        detail = ", ".join([f"#{track.track} at {best.time:.1f} s", *dict.fromkeys(ways), *stays])
         # A browser opens the video at that time.
         origin = Origin(source.name, link and f"{link}#t={best.time}", detail)
         left, top = (max(math.floor(each), 0) for each in best.box[:2])

@@ -6,6 +6,7 @@ from closeup import DetectedObject, Track, TrackedFrame
 from closeup._tracking.entry import require_extra
 from closeup._tracking.lines import Line
 from closeup._tracking.records import Lines
+from closeup._tracking.zones import Zones, zone_list
 from closeup._types import Array
 
 
@@ -16,11 +17,13 @@ class Tracker:
     classifications, a track's best views vote on them.
     """
 
-    def __init__(self, lines: Lines = (), *, min_score: float = 0.3) -> None:
+    def __init__(self, lines: Lines = (), zones: Zones = (), *, min_score: float = 0.3) -> None:
         require_extra()
-        from closeup._tracking.tracker import GivenAnswers, SourceTracker
+        from closeup._tracking.answers import GivenAnswers
+        from closeup._tracking.tracker import SourceTracker, TrackerSettings
 
-        self._tracker = SourceTracker("frames", GivenAnswers(min_score), list(map(Line.of, lines)))
+        settings = TrackerSettings(lines=list(map(Line.of, lines)), zones=zone_list(zones))
+        self._tracker = SourceTracker(GivenAnswers(min_score), settings)
 
     def update(
         self, time: float, image: Array, objects: Iterable[DetectedObject]
@@ -28,7 +31,7 @@ class Tracker:
         """Takes a BGR frame and its time in seconds. Returns the ended tracks, then the frame."""
         from closeup._sources.frames import Frame
 
-        return self._tracker.step(Frame(time, image), sorted(objects, key=lambda x: -x.score))
+        return self._tracker.step(Frame.of(time, image), sorted(objects, key=lambda x: -x.score))
 
     def finish(self) -> list[Track]:
         """Ends the open tracks, and returns them."""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
@@ -13,7 +14,7 @@ from closeup_cli.values import count, quality, rate
 from closeup_cli.verb import Verb
 
 if TYPE_CHECKING:
-    from closeup.video import Line, VideoJob
+    from closeup.video import Line, VideoJob, Zone
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("sources", nargs="+", metavar="SOURCE", help=meaning)
     meaning = "count what crosses it, in pixels; may be repeated"
     flag("--line", dest="lines", type=_line, action="append", metavar="X1,Y1,X2,Y2", help=meaning)
+    meaning = "count and time the visits to this polygon, in pixels; may be repeated"
+    flag("--zone", dest="zones", type=_zone, action="append", metavar="NAME=X1,Y1,X2,Y2,X3,Y3", help=meaning)
     flag("--fps", type=rate, metavar="N", help="track at most N frames a second; default all")
 
     results = parser.add_argument_group("results")
@@ -50,6 +53,19 @@ def _line(text: str) -> "Line":
 
     try:
         return Line.of(text.strip("[]() ").replace(",", " ").split())
+    except ValueError as error:
+        raise ArgumentTypeError(f"{mask_secrets(text)!r}: {error}") from None
+
+
+def _zone(text: str) -> "Zone":
+    from closeup.video import Zone
+
+    name, _, rest = text.rpartition("=")
+    numbers = re.split(r"[\s,;()\[\]]+", rest.strip("[]() "))
+    try:
+        if not name or len(numbers) % 2:
+            raise ValueError("a zone is a name, =, and an x and a y for each point")
+        return Zone(name.strip(), zip(map(float, numbers[::2]), map(float, numbers[1::2]), strict=True))
     except ValueError as error:
         raise ArgumentTypeError(f"{mask_secrets(text)!r}: {error}") from None
 
@@ -87,6 +103,7 @@ VERB = Verb(
     summary="follow, count and classify the objects in videos and cameras",
     examples=[
         "track road.mp4 --line 0,185,640,185 --draw counted.mp4",
+        "track shop.mp4 --classes person --zone till=40,200,300,200,300,350,40,350",
         "track road.mp4 --classes car --names 'red car,white car' --out cars.csv",
         "track rtsp://camera/1 rtsp://camera/2 --url grpc://localhost:8001 --fps 10 --json",
     ],

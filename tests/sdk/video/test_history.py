@@ -10,7 +10,8 @@ import numpy as np
 from closeup import Classification, DetectedObject
 from closeup._sources.frames import Frame
 from closeup._tracking.lines import Line
-from closeup._tracking.tracker import SourceTracker
+from closeup._tracking.tracker import SourceTracker, TrackerSettings
+from concurrent.futures import Future
 
 PIXELS = np.zeros((240, 320, 3), np.uint8)
 LABELS = ["car", "truck"]
@@ -26,9 +27,10 @@ def tracker_that_notes(asked):
 
     def classify(_view, class_id):
         asked.append(class_id)
-        answer = at(0, 0)
+        answer, sent = at(0, 0), Future()
         answer.classifications[LABELS[class_id]] = [Classification(label="", class_id=0, score=1)]
-        return lambda: answer
+        sent.set_result(answer)
+        return sent
 
     answers = SimpleNamespace(
         is_sure=lambda _: True,
@@ -36,12 +38,12 @@ def tracker_that_notes(asked):
         reads_text=lambda _: False,
         classify=classify,
     )
-    return SourceTracker("", answers, [Line(150, 0, 150, 240)])
+    return SourceTracker(answers, TrackerSettings(lines=[Line(150, 0, 150, 240)]))
 
 
 def test_the_label_is_a_vote_and_its_classifiers_answer():
     run = tracker_that_notes([])
-    seen = [run.step(Frame(n / 10, PIXELS), [at(50, 50, n >= 10 and n % 5 > 0)]) for n in range(40)]
+    seen = [run.step(Frame.of(n / 10, PIXELS), [at(50, 50, n >= 10 and n % 5 > 0)]) for n in range(40)]
     assert [
         (x.label, *x.classifications) for (x,) in (seen[9][-1].objects, seen[-1][-1].objects)
     ] == [
@@ -58,7 +60,7 @@ def test_a_car_that_comes_near_is_classified_again_at_once():
     # It waits far away for three seconds, and then grows by a tenth in each frame.
     for n, side in enumerate([20] * 30 + [20 * 1.1**n for n in range(1, 11)]):
         before = len(asked)
-        run.step(Frame(n / 10, PIXELS), [replace(at(0, 0), box=(50, 50, 50 + side, 50 + side))])
+        run.step(Frame.of(n / 10, PIXELS), [replace(at(0, 0), box=(50, 50, 50 + side, 50 + side))])
         times += [n / 10] * (len(asked) - before)
     assert times == [0.5, 3.7]
 
@@ -71,7 +73,7 @@ def test_twenty_minutes_take_no_more_memory_than_two():
         for second in range(1201):
             # One car is parked, and another passes every 20 seconds.
             passing = [at(25 * (second % 20), 150)] * (second % 20 < 11)
-            ended += len(run.step(Frame(second, PIXELS), [at(50, 50), *passing])) - 1
+            ended += len(run.step(Frame.of(second, PIXELS), [at(50, 50), *passing])) - 1
             if second in (120, 1200):
                 gc.collect()
                 held.append(tracemalloc.get_traced_memory()[0])

@@ -114,7 +114,7 @@ def test_the_drawn_video_keeps_its_times_and_colours(track):
 
 def test_the_drawn_counts_stay_in_the_frame_and_clear_of_labels(tmp_path):
     def last_frame(line, objects):
-        movie = VideoWriter(tmp_path / "a.mp4", [Line(*line)], None)
+        movie = VideoWriter(tmp_path / "a.mp4", [Line(*line)], [], None)
         movie.add(TrackedFrame(image=videos.scene(), objects=objects, **SHOWN))
         movie.close()
         ((_, frame),) = played(tmp_path / "a.mp4")
@@ -196,7 +196,7 @@ def test_a_mistake_leaves_earlier_results_alone(track, source, arguments, messag
 def test_no_output_replaces_a_source_or_a_user_s_video(track, words):
     output, path, *sources = words.format(folder=Path.cwd()).split()
     Path("b.mp4").write_bytes(Path("a.mp4").read_bytes())
-    with closing(VideoWriter(Path("ours.mp4"), [], None)) as movie:
+    with closing(VideoWriter(Path("ours.mp4"), [], [], None)) as movie:
         movie.add(TrackedFrame(image=videos.scene(), objects=[], **SHOWN))
     Path("lists").mkdir()
     Path("lists/outer.ffconcat").write_text("ffconcat version 1.0\nfile 'in'\\ ner.txt\n")
@@ -239,7 +239,7 @@ def test_real_vehicles_are_counted_at_every_line(
 ):
     def step(tracker, frame, objects):
         """Every frame's detections also serve a second run, at 10 frames a second."""
-        if tracker is not slower._tracker and sampler.keeps(frame.time):
+        if tracker is not slower._tracker and objects is not None and sampler.keeps(frame.time):
             slow.extend(
                 x for x in slower.update(frame.time, frame.pixels, objects) if isinstance(x, Track)
             )
