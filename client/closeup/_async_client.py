@@ -5,17 +5,21 @@ import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from contextlib import aclosing
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from closeup._base_client import BaseClient
+from closeup._client import Client
 from closeup._description import Cascade
 from closeup._errors import CloseupError
 from closeup._objects import Classification
 from closeup._results import Result
-from closeup._tracking.entry import track_async
+from closeup._tracking.entry import in_a_thread, track_async
 from closeup._tracking.records import Lines, Track, TrackedFrame
 from closeup._tracking.zones import Zones
 from closeup._types import Array, Boxes, FilePath, ImageSource, Names, VideoSource
+
+if TYPE_CHECKING:
+    from closeup.watch import Event
 
 
 class AsyncClient(BaseClient):
@@ -96,6 +100,15 @@ class AsyncClient(BaseClient):
         parameters |= {"lines": lines, "zones": zones, "fps": fps, "concurrency": concurrency}
         parameters |= {"rgb": rgb, "jpeg_quality": jpeg_quality, "ca_file": ca_file}
         return track_async(self._core, source, stop, **parameters)
+
+    def watch(
+        self, site: FilePath, *, stop: threading.Event | None = None, **options: Any
+    ) -> AsyncGenerator["Event", None]:
+        """Watches the cameras of a site's file, and yields each event as it happens."""
+        from closeup.watch import WatchJob
+
+        job, client = WatchJob(site, **options), Client(**self._settings)
+        return in_a_thread(lambda _loop, left: job._events(client, [stop, left]))
 
     async def classify(
         self,

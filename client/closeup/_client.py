@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Generator, Iterable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from closeup._base_client import BaseClient
 from closeup._description import Cascade
@@ -15,6 +15,9 @@ from closeup._tracking.entry import track
 from closeup._tracking.records import Lines, Track, TrackedFrame
 from closeup._tracking.zones import Zones
 from closeup._types import Array, Boxes, FilePath, ImageSource, Names, VideoSource
+
+if TYPE_CHECKING:
+    from closeup.watch import Event
 
 
 class Client(BaseClient):
@@ -124,6 +127,18 @@ class Client(BaseClient):
         parameters |= {"lines": lines, "zones": zones, "fps": fps, "concurrency": concurrency}
         parameters |= {"rgb": rgb, "jpeg_quality": jpeg_quality, "ca_file": ca_file}
         return track(self._core, self._loop.submit, source, stop, **parameters)
+
+    def watch(
+        self, site: FilePath, *, stop: threading.Event | None = None, **options: Any
+    ) -> Generator["Event", None, None]:
+        """Watches the cameras of a site's file, and yields each event as it happens.
+
+        It ends when `stop` is set, or when the site's files have ended. The other keywords are
+        those of `closeup.watch.WatchJob`, such as `snapshots`. It needs the [watch] extra.
+        """
+        from closeup.watch import WatchJob
+
+        return WatchJob(site, **options).events(self, stop=stop)
 
     def classify(
         self,

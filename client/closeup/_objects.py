@@ -63,10 +63,10 @@ def detected_object(entry: Mapping[str, Any]) -> DetectedObject:
         DetectedObject,
         entry,
         box=tuple(entry["box"]),
-        classifications=_by_name(classification, entry["classifications"]),
+        classifications=by_name(classification, entry["classifications"]),
         points=tuple(map(tuple, entry.get("points", ()))),
         mask=mask and read(Mask, mask, size=tuple(mask["size"])),
-        parts=_by_name(detected_object, entry.get("parts", {})),
+        parts=by_name(detected_object, entry.get("parts", {})),
     )
 
 
@@ -74,17 +74,17 @@ def to_entry(found: DetectedObject) -> dict[str, Any]:
     entry = write(
         found,
         box=list(found.box),
-        classifications=_by_name(write, found.classifications),
+        classifications=by_name(write, found.classifications),
         points=list(map(list, found.points)),
         mask=found.mask and write(found.mask, size=list(found.mask.size)),
-        parts=_by_name(to_entry, found.parts),
+        parts=by_name(to_entry, found.parts),
     )
     if found.angle is None:
         del entry["angle"]
     return {key: value for key, value in entry.items() if value or key not in _ONLY_WITH_CONTENT}
 
 
-def _by_name(convert: Callable[[Any], Any], lists: Mapping[str, Any]) -> dict[str, list[Any]]:
+def by_name(convert: Callable[[Any], Any], lists: Mapping[str, Any]) -> dict[str, list[Any]]:
     return {name: list(map(convert, each)) for name, each in lists.items()}
 
 

@@ -78,3 +78,9 @@ def arguments_of(job: Callable[..., object], args: Namespace) -> dict[str, Any]:
     return {
         name: value for name, value in vars(args).items() if name in names and value is not None
     }
+
+
+def add_allow_origin(parser: ArgumentParser) -> None:
+    meaning = "a site that may call it, or a name that it is reached by; may be repeated"
+    flag = parser.add_argument
+    flag("--allow-origin", dest="allow_origins", action="append", metavar="ORIGIN", help=meaning)

@@ -15,7 +15,19 @@ from closeup import CloseupError, mask_secrets
 from closeup_cli import terminal
 from closeup_cli.verb import Verb, parser_for
 
-_NAMES = ("predict", "track", "serve", "web", "build", "check", "eval", "tune", "bench", "init")
+_NAMES = (
+    "predict",
+    "track",
+    "watch",
+    "serve",
+    "web",
+    "build",
+    "check",
+    "eval",
+    "tune",
+    "bench",
+    "init",
+)
 VERBS: dict[str, Verb] = {name: import_module(f"closeup_cli.verbs.{name}").VERB for name in _NAMES}
 
 _AS_FOR_SIGPIPE = 141

@@ -53,7 +53,7 @@ def make(folder: Path) -> None:
 
 
 @contextmanager
-def locked(results: Path) -> Iterator[None]:
+def locked(results: Path, flag: str = "--out") -> Iterator[None]:
     """Keeps a second run off a file. The system drops the lock when a run is killed."""
     real = Path(os.path.realpath(results))
     path = real.with_name(f".{real.name}.lock")
@@ -65,7 +65,7 @@ def locked(results: Path) -> Iterator[None]:
         try:
             lock.acquire()
         except filelock.Timeout:
-            message = f"Another run is writing to {results}. Wait for it, or give another --out."
+            message = f"Another run is writing to {results}. Wait for it, or give another {flag}."
             raise CloseupError(message) from None
     try:
         yield

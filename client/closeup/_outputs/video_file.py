@@ -32,7 +32,9 @@ class VideoWriter:
     The file gets its name only once it is whole.
     """
 
-    def __init__(self, path: Path, lines: Sequence[Line], zones: Sequence[Zone], font: Path | None) -> None:
+    def __init__(
+        self, path: Path, lines: Sequence[Line], zones: Sequence[Zone], font: Path | None
+    ) -> None:
         self._path, self._lines, self._zones, self._font = path, lines, zones, font
         self._file, self._is_open = ExitStack(), False
         self._reformatter, self._tick = VideoReformatter(), -1
@@ -123,8 +125,12 @@ class VideoWriter:
         """Each zone's name with the number of objects in it, at its first point."""
         for zone in self._zones:
             text = f"{' '.join(zone.name.split())} {self._inside[zone.name]}"
-            half = np.array([load_font(self._font, size).getlength(text) + size / 2, 1.5 * size]) / 2
-            (x1, y1), (x2, y2) = np.clip(zone.points[0], half, size_wh - half) + [-half, half]
+            half = (
+                np.array([load_font(self._font, size).getlength(text) + size / 2, 1.5 * size]) / 2
+            )
+            (x1, y1), (x2, y2) = np.add(
+                np.clip(zone.points[0], half, size_wh - half), [-half, half]
+            )
             yield text, (x1, y1, x2, y2)
 
     def _placed_counts(

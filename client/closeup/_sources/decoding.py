@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import av
 
@@ -12,7 +13,6 @@ from closeup._errors import InvalidRequestError
 from closeup._sources import names, structure
 from closeup._sources.damage import DamageLog
 from closeup._sources.frames import USUAL_FPS, Frame
-from functools import partial
 from closeup._sources.opening import Input
 from closeup._sources.pixels import Converter
 from closeup._sources.timeline import Timeline

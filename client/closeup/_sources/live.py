@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import NamedTuple
-from functools import partial
 
 from closeup._errors import CloseupError
 from closeup._sources.decoding import Video
@@ -17,7 +16,6 @@ from closeup._sources.frames import Frame, FrameSampler, Outage
 from closeup._sources.overload import OverloadMonitor
 from closeup._text import printable
 from closeup._transport.retries import back_off
-from closeup._types import Array
 
 # Networks deliver frames in bursts, so a frame may wait for a moment.
 _FRESH_SECONDS = 0.25

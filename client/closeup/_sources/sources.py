@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from closeup._errors import CloseupError
 from closeup._images import rgb_pixels
 from closeup._sources import names
 from closeup._sources.decoding import Video
@@ -37,14 +37,21 @@ def opened(
     ca_file: FilePath | None = None,
     name: str | None = None,
 ) -> OpenSource:
+    """Opens a source. A `name` stands in its messages in place of its own."""
     if not isinstance(source, str | os.PathLike | int):
         frames = _of_images(source, fps, rgb)
         return OpenSource("frames", itertools.takewhile(lambda _: not is_stopped(), frames))
     text = str(source) if isinstance(source, int) else os.fspath(source)
-    name, video = name or names.shown(text), Video(text, ca_file)
-    if video.is_live:
-        live = LiveReader(name, video, partial(Video, text, ca_file), fps, is_stopped)
-        return OpenSource(name, live, is_live=True)
+    name = name or names.shown(text)
+
+    def open_video(size_wh: tuple[int, int] | None = None) -> Video:
+        try:
+            return Video(text, ca_file, size_wh)
+        except CloseupError as error:
+            raise type(error)(str(error).replace(names.shown(text), name)) from None
+
+    if (video := open_video()).is_live:
+        return OpenSource(name, LiveReader(name, video, open_video, fps, is_stopped), is_live=True)
     return OpenSource(name, _of_a_file(video, fps, is_stopped), duration=video.duration)
 
 

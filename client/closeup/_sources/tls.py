@@ -32,6 +32,11 @@ def read_certificates(ca_file: FilePath) -> list[str]:
     raise NoCertificateError(f"{ca_file} is not a PEM file of certificates.")
 
 
+def usual_file() -> str:
+    """The PEM file of the authorities that this system trusts."""
+    return ssl.get_default_verify_paths().cafile or certifi.where()
+
+
 def refusal(error: ssl.SSLCertVerificationError) -> str:
     """Why a server was refused, and what to do about it."""
     return (
@@ -48,7 +53,7 @@ class TrustStore:
         own = read_certificates(ca_file) if ca_file else []
         self._pinned_name = self._name_if_pinned(own) if own else None
         # The TLS library in PyAV's wheel looks for the usual ones only where Red Hat keeps them.
-        self._path = ssl.get_default_verify_paths().cafile or certifi.where()
+        self._path = usual_file()
         self._joined: IO[str] | None = None
         if own:
             usual = _CERTIFICATE.findall(Path(self._path).read_text("latin-1"))

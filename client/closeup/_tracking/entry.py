@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from closeup._tracking.records import Track, TrackedFrame
 from closeup._types import VideoSource
@@ -13,6 +13,8 @@ from closeup._types import VideoSource
 if TYPE_CHECKING:
     from closeup._tracking.server_calls import Submit
     from closeup._transport.core import Core
+
+Item = TypeVar("Item")
 
 
 def require_extra() -> None:
@@ -37,20 +39,30 @@ def track(
     return pipeline.track(core, submit, source, stops, **options)
 
 
-async def track_async(
+def track_async(
     core: "Core", source: VideoSource, stop: threading.Event | None, **options: Any
 ) -> AsyncGenerator[TrackedFrame | Track, None]:
     """As `track`. A thread decodes and tracks, and the caller's loop sends."""
+
+    def start(loop: asyncio.AbstractEventLoop, left: threading.Event) -> Generator[Any, None, None]:
+        submit = partial(asyncio.run_coroutine_threadsafe, loop=loop)
+        return track(core, submit, source, stop, left, **options)
+
+    return in_a_thread(start)
+
+
+async def in_a_thread(
+    start: Callable[[asyncio.AbstractEventLoop, threading.Event], Generator[Item, None, None]],
+) -> AsyncGenerator[Item, None]:
+    """Yields what a blocking generator does. Its event is set when the caller leaves."""
     loop, left = asyncio.get_running_loop(), threading.Event()
-    submit = partial(asyncio.run_coroutine_threadsafe, loop=loop)
-    start = partial(track, core, submit, source, stop, left, **options)
     thread = ThreadPoolExecutor(1, "closeup")
-    events = await loop.run_in_executor(thread, start)
+    items = await loop.run_in_executor(thread, start, loop, left)
     try:
-        while event := await loop.run_in_executor(thread, next, events, None):
-            yield event
+        while item := await loop.run_in_executor(thread, next, items, None):
+            yield item
     finally:
         # The thread may be waiting for the loop, so the loop must run until it is done.
         left.set()
-        await loop.run_in_executor(thread, events.close)
+        await loop.run_in_executor(thread, items.close)
         thread.shutdown(wait=False)

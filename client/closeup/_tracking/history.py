@@ -89,6 +89,7 @@ class TrackHistory:
 
     def in_view(self, tracklet: Tracklet) -> TrackedObject:
         return TrackedObject(
+            start=round(self._start, 3),
             track=tracklet.number,
             label=self.label,
             class_id=self.class_id,

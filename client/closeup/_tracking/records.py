@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from closeup._objects import Classification, DetectedObject, answers, to_entry
 from closeup._text import printable
 from closeup._types import Array
+
+if TYPE_CHECKING:
+    from closeup._sources.frames import Frame
 
 Lines: TypeAlias = Iterable[Sequence[float]]
 Box: TypeAlias = tuple[float, float, float, float]
@@ -46,6 +49,8 @@ class TrackedObject(DetectedObject):
     """An object in one frame. Its label and its answers are its track's vote so far."""
 
     track: int
+    start: float = 0
+    """When its track began."""
     crossings: Sequence[Crossing] = ()
     visits: Sequence[Visit] = ()
 
@@ -69,13 +74,18 @@ class TrackedFrame:
         return vars(self) | {"_frame": self.image}
 
 
+def frame_of(tracked: TrackedFrame) -> "Frame":
+    """The source's own frame, of which `image` has the pixels."""
+    return cast("Frame", vars(tracked)["_frame"])
+
+
 def _pixels_of(tracked: TrackedFrame) -> Array:
-    frame: Array = vars(tracked)["_frame"]
-    return getattr(frame, "pixels", frame)
+    frame = frame_of(tracked)
+    return cast(Array, getattr(frame, "pixels", frame))
 
 
 # The tracker passes a `Frame`, which is converted only if someone reads `image`.
-TrackedFrame.image = property(_pixels_of, lambda x, y: vars(x).update(_frame=y))  # type: ignore[assignment, misc]
+TrackedFrame.image = property(_pixels_of, lambda x, y: vars(x).update(_frame=y))  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,6 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
-from closeup._sources.frames import Frame
 
 import numpy as np
 
@@ -14,8 +13,9 @@ from closeup._description import Cascade
 from closeup._errors import CloseupError, ServerError
 from closeup._objects import DetectedObject
 from closeup._results import Result
+from closeup._sources.frames import Frame
 from closeup._tracking.views import StoredView
-from closeup._transport.core import Core, Upload
+from closeup._transport.core import Core
 from closeup._types import Array
 
 Answer = TypeVar("Answer")
@@ -104,7 +104,9 @@ class ServerCalls:
         if self._needs_points and overlaps.max(initial=0) < _FOUND_AGAIN_IOU:
             stages = sorted(self.stages_for(view.found.label))
             return replace(view.found, skipped=dict.fromkeys(stages, "no_points"))
-        return _placed(result.objects[overlaps.argmax()], np.ones(2), np.array([view.left, view.top]))
+        return _placed(
+            result.objects[overlaps.argmax()], np.ones(2), np.array([view.left, view.top])
+        )
 
     def reads_text(self, label: str) -> bool:
         """Whether text is read on an object with this label, or on its parts."""

@@ -56,7 +56,8 @@ class SourceTracker:
         `objects` come best first. None says that the frame looks like the last.
         """
         settings, earlier = self._settings, self._times
-        for shape in (*settings.lines, *settings.zones):
+        shapes: list[Line | Zone] = [*settings.lines, *settings.zones]
+        for shape in shapes:
             shape.require_within(*frame.size_wh, settings.source)
         if earlier and not frame.time > earlier[1]:
             raise ValueError(f"times must rise, and {frame.time} follows {earlier[1]}")

@@ -54,12 +54,7 @@ class Connection:
     key_file: FilePath | None = None
 
     def __post_init__(self) -> None:
-        for name, value in self.headers.items():
-            # The value may be a secret, so it is never quoted.
-            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
-                raise ValueError(f"The header {name!r} may hold only printable ASCII, on one line.")
-            if name.lower() == "transfer-encoding" or name.lower().endswith("-bin"):
-                raise ValueError(f"The header {name!r} belongs to the protocol.")
+        check_headers(self.headers)
         if (self.ca_file or self.cert_file or self.key_file) and not self.address.uses_tls:
             raise ValueError("Certificates are for an address with https:// or grpcs://.")
         if self.key_file and not self.cert_file:
@@ -67,3 +62,14 @@ class Connection:
         for file in filter(None, (self.ca_file, self.cert_file, self.key_file)):
             if b"-----BEGIN" not in Path(file).read_bytes():
                 raise ValueError(f"{file} is not a PEM file.")
+
+
+def check_headers(headers: Mapping[str, str]) -> Mapping[str, str]:
+    """Raises ValueError for a header that could not be sent as it is."""
+    for name, value in headers.items():
+        # The value may be a secret, so it is never quoted.
+        if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
+            raise ValueError(f"The header {name!r} may hold only printable ASCII, on one line.")
+        if name.lower() == "transfer-encoding" or name.lower().endswith("-bin"):
+            raise ValueError(f"The header {name!r} belongs to the protocol.")
+    return headers

@@ -14,10 +14,17 @@ _ALL = ("", "all")
 class Counts:
     """One source's tracks and crossings. As text, it is the table that ends `closeup track`.
 
-    `lines` is their number, and `zones` their names. With a `cascade`, it also counts by each classifier's classes.
+    `lines` is their number, and `zones` their names. With a `cascade`, it also counts by each
+    classifier's classes.
     """
 
-    def __init__(self, name: str = "", lines: int = 0, cascade: Cascade | None = None, zones: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        name: str = "",
+        lines: int = 0,
+        cascade: Cascade | None = None,
+        zones: Sequence[str] = (),
+    ) -> None:
         self._name, self._lines = name, lines
         self._zones = dict.fromkeys(zones)
         classifiers = cascade.classifiers if cascade else {}
@@ -41,7 +48,9 @@ class Counts:
             self._rows[row].update(columns)
             for visit in event.visits:
                 self._zones[visit.zone] = None
-                self._rows[row].update({(visit.zone, "visits"): 1, (visit.zone, "ms"): round(1000 * visit.seconds)})
+                self._rows[row].update(
+                    {(visit.zone, "visits"): 1, (visit.zone, "ms"): round(1000 * visit.seconds)}
+                )
 
     def tracks(self, label: str | None = None, by: str = "label") -> int:
         """The ended tracks: all, or those with a label of the detector or the classifier `by`."""
@@ -83,7 +92,10 @@ class Counts:
         for own in cells:
             by, label = own[:2]
             for zone in self._zones:
-                own += str(self.visits(zone, label, by)), f"{self.mean_seconds(zone, label, by):.1f}"
+                own += (
+                    str(self.visits(zone, label, by)),
+                    f"{self.mean_seconds(zone, label, by):.1f}",
+                )
         return "\n  ".join([self.headline(), *align([["by", "", "tracks", *heads], *cells])])
 
     def _row(self, label: str | None, by: str) -> Counter[object]:

@@ -134,7 +134,9 @@ class VideoJob(Job):
             client, cascade, given = session
             labels.check_crops_by(self.crops_by, cascade)
             zones = [each.name for each in self.zones]
-            writer = TrackWriter(self, len(self.lines), zones, cascade, outputs, summary.failed, files)
+            writer = TrackWriter(
+                self, len(self.lines), zones, cascade, outputs, summary.failed, files
+            )
             counts = {x.name: Counts(x.name, len(self.lines), cascade, zones) for x in sources}
             follow = partial(self._follow, client, given, writer, on_progress, fail)
             tasks = [partial(follow, each, [counts[each.name].add, on_event]) for each in sources]
@@ -166,7 +168,10 @@ class VideoJob(Job):
         with ExitStack() as stack:
             readers.append(stack.enter_context(closing(SourceProgress(on_progress))).add)
             if path := source.video:
-                video, written = VideoWriter(path, self.lines, self.zones, self.font), self.summary.written
+                video, written = (
+                    VideoWriter(path, self.lines, self.zones, self.font),
+                    self.summary.written,
+                )
                 stack.callback(lambda: written.extend([("video", path)] * video.close()))
                 readers.append(video.add)
             try:

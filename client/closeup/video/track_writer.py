@@ -104,7 +104,10 @@ class TrackWriter:
         cells |= {f"line{each.line}.time": each.time for each in reversed(track.crossings)}
         for zone in self._zones:
             stays = [each.seconds for each in track.visits if each.zone == zone]
-            cells |= {f"zone.{zone}.visits": len(stays), f"zone.{zone}.seconds": round(sum(stays), 3)}
+            cells |= {
+                f"zone.{zone}.visits": len(stays),
+                f"zone.{zone}.seconds": round(sum(stays), 3),
+            }
         return self._csv.of_an_object(cells, track.to_object())
 
     def _save_crop(self, crops: CropFolder, track: Track, source: Source) -> None:

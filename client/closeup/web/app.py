@@ -2,44 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
-from pathlib import Path
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
-from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from closeup import AsyncClient, CloseupError
 from closeup._entries import write
-from closeup.web import query, schema
-from closeup.web.access import Access, Guard
+from closeup.web import pages, query, schema
+from closeup.web.access import Access
 from closeup.web.preview import Previews
-from closeup.web.refusals import RefusalError, response_to
+from closeup.web.refusals import RefusalError
 from closeup.web.uploads import Uploads
-from closeup_runtime.contract.errors import RequestError
 from closeup_runtime.settings import Limits
 
 Answer = TypeVar("Answer")
 
-_PAGE = Path(__file__).with_name("page")
-# By our own list, since a machine's table of types may lack JavaScript's.
-_TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; base-uri 'none'; "
-    "frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
 _HEALTH_SECONDS = 5
 
 
@@ -81,31 +62,14 @@ def create(client: AsyncClient, access: Access, limits: Limits) -> Starlette:
     async def openapi(_request: Request) -> Response:
         return JSONResponse(schema.document())
 
-    page = [each for each in _PAGE.iterdir() if each.suffix in _TYPES]
-    errors = (RefusalError, CloseupError, RequestError, HTTPException, Exception)
-    return Starlette(
-        routes=[
-            Route("/predict", predict, methods=["POST"]),
-            Route("/preview", preview, methods=["POST"]),
-            Route("/describe", describe),
-            Route("/health", health),
-            Route("/openapi.json", openapi),
-            Route("/", _file(_PAGE / "index.html")),
-            *(Route(f"/page/{each.name}", _file(each)) for each in page),
-        ],
-        middleware=[
-            Middleware(Guard, access),
-            Middleware(
-                CORSMiddleware,
-                allow_origins=access.origins,
-                allow_methods=["GET", "POST"],
-                allow_headers=["*"],
-                allow_private_network=True,
-                expose_headers=["Retry-After"],
-            ),
-        ],
-        exception_handlers={ClientDisconnect: _to_no_one, **dict.fromkeys(errors, _refuse)},
-    )
+    routes = [
+        Route("/predict", predict, methods=["POST"]),
+        Route("/preview", preview, methods=["POST"]),
+        Route("/describe", describe),
+        Route("/health", health),
+        Route("/openapi.json", openapi),
+    ]
+    return pages.application(routes, access)
 
 
 async def _while_wanted(request: Request, work: Coroutine[Any, Any, Answer]) -> Answer:
@@ -119,18 +83,3 @@ async def _while_wanted(request: Request, work: Coroutine[Any, Any, Answer]) -> 
     finally:
         working.cancel()
         leaving.cancel()
-
-
-def _file(path: Path) -> Callable[[Request], Awaitable[Response]]:
-    async def send(_request: Request) -> Response:
-        return Response(path.read_bytes(), headers=_PAGE_HEADERS, media_type=_TYPES[path.suffix])
-
-    return send
-
-
-async def _refuse(_request: Request, error: Exception) -> Response:
-    return response_to(error)
-
-
-async def _to_no_one(_request: Request, _error: Exception) -> Response:
-    return Response(status_code=499)

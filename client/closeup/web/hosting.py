@@ -5,7 +5,8 @@ import ipaddress
 import os
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 import uvicorn
@@ -17,7 +18,7 @@ from closeup.web.access import Access
 _SECONDS_TO_FINISH = 30
 
 
-class Site:
+class Listener:
     """A port that is listened on during a `with` block, and who may call it."""
 
     def __init__(self, host: str, port: int, origins: Sequence[str] = ()) -> None:
@@ -37,6 +38,20 @@ class Site:
 
     def __exit__(self, *_exception: object) -> None:
         self._listener.close()
+
+    @contextmanager
+    def serving(self, application: ASGIApp) -> Iterator[None]:
+        """Serves in a thread of its own, during a `with` block."""
+        stop = threading.Event()
+        thread = threading.Thread(
+            target=asyncio.run, args=[self.serve(application, stop)], daemon=True
+        )
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
 
     async def serve(self, application: ASGIApp, stop: threading.Event | None) -> None:
         """Serves until `stop` is set, or in the main thread until a signal comes."""

@@ -46,21 +46,21 @@ class WebServer:
             from closeup_runtime.settings import Limits
 
         async def serve(client: AsyncClient) -> None:
-            application = app.create(client, site.access, Limits(file_mib=self.file_mib))
+            application = app.create(client, listener.access, Limits(file_mib=self.file_mib))
             async with client:
                 try:
                     await client.wait_until_ready(2)
                 except CloseupError as error:
                     log.warning("Warning: %s Requests fail until it is.", error)
-                on_ready(site.url)
-                await site.serve(application, stop)
+                on_ready(listener.url)
+                await listener.serve(application, stop)
 
         # The port comes first, so that a taken one fails before a server is built.
         with (
-            hosting.Site(self.host, self.port, self.allow_origins) as site,
+            hosting.Listener(self.host, self.port, self.allow_origins) as listener,
             client_settings(server) as settings,
         ):
-            if site.access.is_shared:
+            if listener.access.is_shared:
                 log.warning(
                     "Warning: %s lets other machines send photos. There is no authentication and "
                     "no TLS; see docs/web.md.",

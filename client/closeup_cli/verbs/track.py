@@ -26,7 +26,14 @@ def _add_flags(parser: ArgumentParser) -> None:
     meaning = "count what crosses it, in pixels; may be repeated"
     flag("--line", dest="lines", type=_line, action="append", metavar="X1,Y1,X2,Y2", help=meaning)
     meaning = "count and time the visits to this polygon, in pixels; may be repeated"
-    flag("--zone", dest="zones", type=_zone, action="append", metavar="NAME=X1,Y1,X2,Y2,X3,Y3", help=meaning)
+    flag(
+        "--zone",
+        dest="zones",
+        type=_zone,
+        action="append",
+        metavar="NAME=X1,Y1,X2,Y2,X3,Y3",
+        help=meaning,
+    )
     flag("--fps", type=rate, metavar="N", help="track at most N frames a second; default all")
 
     results = parser.add_argument_group("results")
@@ -65,7 +72,9 @@ def _zone(text: str) -> "Zone":
     try:
         if not name or len(numbers) % 2:
             raise ValueError("a zone is a name, =, and an x and a y for each point")
-        return Zone(name.strip(), zip(map(float, numbers[::2]), map(float, numbers[1::2]), strict=True))
+        return Zone(
+            name.strip(), zip(map(float, numbers[::2]), map(float, numbers[1::2]), strict=True)
+        )
     except ValueError as error:
         raise ArgumentTypeError(f"{mask_secrets(text)!r}: {error}") from None
 

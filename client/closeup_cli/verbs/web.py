@@ -16,8 +16,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag = parser.add_argument
     flags.add_host(parser, "whoever can reach it can use it")
     flag("--port", type=port, default=8080, metavar="N", help="default 8080; 0 picks a free one")
-    meaning = "a site that may call it, or a name that it is reached by; may be repeated"
-    flag("--allow-origin", dest="allow_origins", action="append", metavar="ORIGIN", help=meaning)
+    flags.add_allow_origin(parser)
     flag("--file-mib", type=count, default=64, metavar="N", help="the largest upload; default 64")
     meaning = "what --examples or --names applies to"
     flag("--classes", action="append", metavar="LABEL", help=meaning)

@@ -1,8 +1,6 @@
 """Reads closeup.toml, and says in its own terms what is wrong with it."""
 
 import logging
-import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +16,8 @@ from closeup_server.config.schema import (
     Table,
 )
 from closeup_server.errors import ConfigError
-from closeup_server.files.text import read_text
+from closeup_server.files.text import read_toml
 
-_CURLY_QUOTE = re.compile("[=[,] *[\u2018\u201a\u201c\u201e]")
 # With the depth at which their keys stand.
 _TABLES: dict[str, tuple[type[Table], int]] = {
     "detector": (DetectorConfig, 2),
@@ -41,13 +38,8 @@ log = logging.getLogger(__name__)
 
 
 def load(path: Path) -> Config:
-    text = read_text(path)
     try:
-        settings = Config.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        hint = ' Its curly quotes must be straight ones: "' if _CURLY_QUOTE.search(text) else ""
-        hint += " It holds a no-break space, which must be a plain one." if "\xa0" in text else ""
-        raise ConfigError(f"{path} is not valid TOML: {error}.{hint}") from error
+        settings = Config.model_validate(read_toml(path))
     except ValidationError as error:
         problems = dict.fromkeys(_describe(each) for each in error.errors())
         raise ConfigError("\n  ".join([f"{path} is not valid:", *problems])) from error

@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+from concurrent.futures import Future
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,7 +12,6 @@ from closeup import Classification, DetectedObject
 from closeup._sources.frames import Frame
 from closeup._tracking.lines import Line
 from closeup._tracking.tracker import SourceTracker, TrackerSettings
-from concurrent.futures import Future
 
 PIXELS = np.zeros((240, 320, 3), np.uint8)
 LABELS = ["car", "truck"]
@@ -43,7 +43,9 @@ def tracker_that_notes(asked):
 
 def test_the_label_is_a_vote_and_its_classifiers_answer():
     run = tracker_that_notes([])
-    seen = [run.step(Frame.of(n / 10, PIXELS), [at(50, 50, n >= 10 and n % 5 > 0)]) for n in range(40)]
+    seen = [
+        run.step(Frame.of(n / 10, PIXELS), [at(50, 50, n >= 10 and n % 5 > 0)]) for n in range(40)
+    ]
     assert [
         (x.label, *x.classifications) for (x,) in (seen[9][-1].objects, seen[-1][-1].objects)
     ] == [

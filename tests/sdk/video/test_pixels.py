@@ -16,7 +16,7 @@ _BT2020 = 9
 
 def first_frame(path):
     with closing(Video(str(path))) as video:
-        return video.pixels(next(video.frames())[1])
+        return video.as_frame(*next(video.frames())).pixels
 
 
 def stripes(values, width, height):

@@ -29,3 +29,21 @@ export function download(blob, name) {
   element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
+
+/** A titled block of code, with a button that copies it. */
+export function snippet(title, text) {
+  const code = element("pre", {}, text);
+  const button = element("button", { className: "plain", ariaLabel: `Copy the ${title}` }, "Copy");
+  button.onclick = async () => {
+    getSelection().selectAllChildren(code);
+    try {
+      await navigator.clipboard.writeText(text);
+      button.textContent = "Copied";
+    } catch {
+      // Browsers offer the clipboard only to localhost and HTTPS.
+      button.textContent = "Selected";
+    }
+  };
+  const top = element("header", {}, element("h3", {}, title), button);
+  return element("section", { className: "snippet" }, top, code);
+}

@@ -1,7 +1,7 @@
 // The page's request as curl, Python and JavaScript.
 
 import { predictUrl } from "./api.js";
-import { byId, element } from "./dom.js";
+import { byId, snippet } from "./dom.js";
 
 const forShell = (text) => (/^[\w@=:./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 // curl has its own quotes, without which ; and , end a file's name.
@@ -33,23 +33,6 @@ function javascript(_name, parameters) {
 const response = await fetch(url, { method: "POST", body: file });
 const answer = await response.json();
 if (!response.ok) throw new Error(answer.message);`;
-}
-
-function snippet(language, text) {
-  const code = element("pre", {}, text);
-  const button = element("button", { className: "plain", ariaLabel: `Copy the ${language}` }, "Copy");
-  button.onclick = async () => {
-    getSelection().selectAllChildren(code);
-    try {
-      await navigator.clipboard.writeText(text);
-      button.textContent = "Copied";
-    } catch {
-      // Browsers offer the clipboard only to localhost and HTTPS.
-      button.textContent = "Selected";
-    }
-  };
-  const top = element("header", {}, element("h3", {}, language), button);
-  return element("section", { className: "snippet" }, top, code);
 }
 
 export function showSnippets(name, parameters) {

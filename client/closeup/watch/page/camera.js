@@ -1,0 +1,85 @@
+// One camera's card: its picture with the boxes, lines and zones, and its counts.
+
+import { counted, element } from "./dom.js";
+import { ShapeEditor, shape, svg } from "./shapes.js";
+
+export class Camera {
+  #index;
+  #frames = 0;
+  #layout;
+  #size;
+  #isVisible = true;
+  #picture = element("img");
+  #status = element("p", { className: "pill" });
+  #failure = element("p", { className: "banner", hidden: true });
+  #counts = element("div", { className: "counts" });
+  #shapes = svg("g");
+  #boxes = svg("g");
+  #overlay = svg("svg", { preserveAspectRatio: "none" }, this.#shapes, this.#boxes);
+  #editor;
+
+  constructor(name, index) {
+    [this.name, this.#index] = [name, index];
+    this.#picture.alt = `The latest frame of ${name}`;
+    this.#editor = new ShapeEditor(name, this.#overlay);
+    const header = element("header", {}, element("h2", {}, name), this.#status);
+    const picture = element("div", { className: "picture" }, this.#picture, this.#overlay);
+    const parts = [header, this.#failure, picture, this.#counts, this.#editor.panel];
+    this.card = element("section", { className: "camera", ariaLabel: name }, ...parts);
+    // Each picture costs the cameras' process a few milliseconds.
+    new IntersectionObserver((seen) => (this.#isVisible = seen.at(-1).isIntersecting)).observe(this.card);
+  }
+
+  async show(state) {
+    const dropped = state.dropped ? `, ${state.dropped.toLocaleString("en")} dropped` : "";
+    this.#status.dataset.state = state.failure ? "down" : state.frames ? "ready" : "";
+    this.#status.textContent = `${counted(state.tracks, "track")}, ${counted(state.frames, "frame")}${dropped}`;
+    Object.assign(this.#failure, { hidden: !state.failure, textContent: state.failure });
+    if (state.frames && state.frames !== this.#frames && this.#isVisible) {
+      this.#frames = state.frames;
+      await this.#showFrame();
+    }
+    this.#showShapes(state);
+  }
+
+  async #showFrame() {
+    const { size, jpeg, objects } = await (await fetch(`cameras/${this.#index}`)).json();
+    URL.revokeObjectURL(this.#picture.src);
+    const bytes = Uint8Array.from(atob(jpeg), (each) => each.charCodeAt(0));
+    this.#picture.src = URL.createObjectURL(new Blob([bytes], { type: "image/jpeg" }));
+    this.#size = size;
+    this.#overlay.setAttribute("viewBox", `0 0 ${size.join(" ")}`);
+    this.#overlay.setAttribute("font-size", (13 * size[0]) / Math.max(this.#overlay.clientWidth, 200));
+    this.#boxes.replaceChildren(
+      ...objects.flatMap(({ track, label, box: [x, y, right, bottom] }) => [
+        svg("rect", { x, y, width: right - x, height: bottom - y }),
+        svg("text", { x, y, dx: ".3em", dy: "1.1em" }, `#${track} ${label}`),
+      ]),
+    );
+  }
+
+  #showShapes({ lines, zones }) {
+    const all = [...zones.map((each) => ["zone", each]), ...lines.map((each) => ["line", each])];
+    // They are made only once, so that a click and the focus aren't lost.
+    const layout = JSON.stringify([this.#size, all.map(([kind, each]) => [kind, each.name, each.points])]);
+    if (layout !== this.#layout) {
+      this.#layout = layout;
+      const choosing = (kind, each) => ({ onclick: () => this.#editor.choose(kind, each) });
+      this.#counts.replaceChildren(...all.map((pair) => element("button", choosing(...pair))));
+      const drawn = this.#size ? all : [];
+      this.#shapes.replaceChildren(
+        ...drawn.map(([kind, each]) => Object.assign(shape(kind, each.points, kind), choosing(kind, each))),
+        ...drawn.map(([, each]) => this.#caption(each)),
+      );
+    }
+    all.forEach(([kind, each], index) => {
+      const counts = kind === "zone" ? `${each.inside} inside, ${counted(each.visits, "visit")}` : `${each.in} in, ${each.out} out`;
+      this.#counts.children[index].textContent = `${each.name}: ${counts}`;
+    });
+  }
+
+  #caption({ name, points }) {
+    const [x, y] = [0, 1].map((axis) => points.reduce((sum, each) => sum + each[axis], 0) / points.length);
+    return svg("text", { x, y, dy: "-.5em", "text-anchor": "middle" }, name);
+  }
+}
