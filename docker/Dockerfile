@@ -19,6 +19,16 @@ USER 1000
 EXPOSE 8080
 ENTRYPOINT ["closeup", "web", "--host=0.0.0.0"]
 
+# Runs `closeup watch`, for compose.yaml and kubernetes/watch.yaml. Its volume is /state.
+FROM python:3.12-slim-bookworm AS watch
+COPY --chown=1000:1000 . /closeup
+RUN pip install --no-cache-dir --constraint /closeup/constraints.txt '/closeup[watch]' \
+    && install --directory --owner=1000 /state
+USER 1000
+EXPOSE 8090
+ENTRYPOINT ["closeup", "watch", "--host=0.0.0.0", "--port=8090", \
+    "--outbox=/state/outbox", "--snapshots=/state/snapshots"]
+
 # NVIDIA's Triton, with its native DALI and ONNX Runtime backends, under Closeup's supervisor.
 FROM nvcr.io/nvidia/tritonserver:${TRITON_RELEASE}-py3 AS server
 # A file keeps its mode, which may let only its owner read it.

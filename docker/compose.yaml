@@ -62,7 +62,28 @@ services:
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
 
+  # Watches the cameras of $CLOSEUP_SITE/site.toml, with `--profile watch`.
+  watch:
+    profiles: [watch]
+    build: {context: .., dockerfile: docker/Dockerfile, target: watch}
+    command: [/site/site.toml, "--url=grpc://closeup:8001", "--model=${CLOSEUP_NAME:-closeup}"]
+    env_file:
+      - {path: "${CLOSEUP_SITE:-.}/.env", required: false}
+    depends_on:
+      closeup: {condition: service_healthy}
+    volumes:
+      - {type: bind, source: "${CLOSEUP_SITE:-.}", target: /site, read_only: true}
+      - watch:/state
+    # The page shows the cameras, and has no password.
+    ports:
+      - 127.0.0.1:${CLOSEUP_WATCH_PORT:-8090}:8090
+    stop_grace_period: 15s
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    restart: unless-stopped
+
 volumes:
+  watch:
   repository:
   downloads:
   engines:

@@ -80,6 +80,7 @@ def test_flags_that_don_t_go_together(line, message, capsys):
         ("eval a --classifier", "pycocotools", "eval"),
         ("bench a", "matplotlib", "bench"),
         ("web", "uvicorn", "web"),
+        ("watch a.toml", "prometheus_client", "watch"),
     ],
 )
 def test_a_missing_extra_is_named(line, package, extra):

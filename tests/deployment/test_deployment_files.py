@@ -9,6 +9,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from closeup.watch import site
 from closeup_cli.main import parse
 from closeup_runtime.serving import metrics
 from closeup_runtime.settings import Limits
@@ -31,7 +32,7 @@ def manifest(kind):
 def test_the_dockerfile(tmp_path):
     subprocess.run([Path(sys.prefix, "bin/hadolint"), ROOT / "docker/Dockerfile"], check=True)
     kept = re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text())
-    copies = instructions("COPY", stages=("builder", "web", "server", "bundle"))
+    copies = instructions("COPY", stages=("builder", "web", "watch", "server", "bundle"))
     assert len(copies) == DOCKERFILE.count("\nCOPY ")
     for owner, *sources, _target in copies:
         assert owner == "--chown=1000:1000"
@@ -75,6 +76,32 @@ def test_the_page_is_an_option_of_compose():
     assert [(x["host_ip"], x["target"]) for x in web["ports"]] == [("127.0.0.1", args.port)]
 
 
+def test_watching_is_an_option_of_compose(tmp_path):
+    (tmp_path / ".env").write_text("GATE_PASSWORD=s3cret\n")
+    *others, watch = services("compose", COMPOSE_PROFILES="watch", CLOSEUP_SITE=str(tmp_path))
+    (entry_point,) = instructions("ENTRYPOINT", [watch["build"]["target"]])
+    args = parse([*entry_point[1:], *watch["command"]])
+    assert {x["target"] for x in watch["volumes"]} == {
+        str(args.site.parent),
+        str(args.outbox.parent),
+    }
+    assert [(x["host_ip"], x["target"]) for x in watch["ports"]] == [("127.0.0.1", args.port)]
+    assert ("s3cret" in str(watch), "s3cret" in str(others)) == (True, False)
+
+
+def test_each_pod_that_watches_has_a_valid_site(tmp_path, monkeypatch):
+    pods, sites = manifest("StatefulSet"), manifest("ConfigMap")["data"]
+    (container,) = pods["spec"]["template"]["spec"]["containers"]
+    (entry_point,) = instructions("ENTRYPOINT", ["watch"])
+    args = parse([*entry_point[1:], *container["args"]])
+    for number in range(pods["spec"]["replicas"]):
+        name = args.site.name.replace("$(POD)", f"{pods['metadata']['name']}-{number}")
+        for variable in re.findall(r"\$\{(\w+)", sites[name]):
+            monkeypatch.setenv(variable, "s3cret")
+        (tmp_path / name).write_text(sites[name])
+        assert site.load(tmp_path / name)[0].cameras
+
+
 def test_the_token_and_the_ca_bundle_reach_the_build_alone():
     build, server = services("compose", HF_TOKEN="a-token", REQUESTS_CA_BUNDLE="/pki/ours.pem")
     given, mounts = build["environment"], {x["target"]: x["source"] for x in build["volumes"]}
@@ -97,7 +124,7 @@ def test_the_manifests_fit_kubernetes_s_schema():
     spec = {key: value for key, value in predictor.items() if key not in kserve_s}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": spec}
     built_in = [x for x in MANIFESTS if x["kind"] not in ("InferenceService", "Kustomization")]
-    assert len(built_in) == 5
+    assert len(built_in) == 7
     for each in (*built_in, pod):
         kubernetes_validate.validate(each, KUBERNETES, strict=True)
     with pytest.raises(kubernetes_validate.ValidationError):

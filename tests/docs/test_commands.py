@@ -51,6 +51,7 @@ def files(data, models, tmp_path_factory):
     put(data / "dog.jpg", *(root / f"{name}.jpg" for name in names))
     put(data / "plates/K73519.jpg", root / "cars/1.jpg")
     videos.write(root / "road.mp4", [photos.upright((data / "dog.jpg").read_bytes())] * 4)
+    (root / "site.toml").write_text('cameras.gate.source = "road.mp4"')
 
     put(data / "dog.jpg", root / "pets/images/val/dog.jpg", root / "crops/bare/1.jpg")
     put(root / "photos/jay.jpg", root / "crops/helmet/1.jpg")
@@ -93,8 +94,11 @@ def test_command(folder, default_server, page, words, capsys, monkeypatch):
     verb, url = words[0], default_server.grpc_url
     # Nothing is written outside the folder.
     words = [each.lstrip("/").replace("grpc://localhost:8001", url) for each in words]
-    if verb in ("predict", "track", "web") and not {*DESCRIBING_A_CASCADE, "--url"} & set(words):
+    if verb in ("predict", "track", "watch", "web") and not {*DESCRIBING_A_CASCADE, "--url"} & set(
+        words
+    ):
         words += ["--url", url]
+    words = ["0" if verb == "watch" and each.isdecimal() else each for each in words]
     if verb in FREE_PORTS:
         serve_until_ready([*words, *FREE_PORTS[verb]])
         return

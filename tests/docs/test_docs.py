@@ -11,6 +11,7 @@ from PIL import Image
 
 from closeup import Client
 from closeup.tuning import search
+from closeup.watch import checks, site
 from closeup_cli.main import parse
 from support import photos, proxy, tools, videos, web
 from support.manual import PAGES, ROOT, blocks, command_lines, helmet_classifier
@@ -77,6 +78,7 @@ def localised(addresses, tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(cat_and_person())
     cat = photos.upright(photos.jpeg())[:, :450, ::-1].copy()
     videos.write(tmp_path / "garden.mp4", [cat] * 4)
+    (tmp_path / "site.toml").write_text('cameras.garden.source = "garden.mp4"')
     pattern = re.compile("|".join(map(re.escape, addresses)))
     return lambda text: pattern.sub(lambda found: addresses[found[0]], text)
 
@@ -119,6 +121,15 @@ def test_the_snippets_photo_holds_an_object_without_an_answer(default_server):
     with Client(default_server.grpc_url) as client:
         objects = client.predict(cat_and_person()).objects
     assert ("person", {}) in [(each.label, each.classifications) for each in objects]
+
+
+@pytest.mark.parametrize("text", snippets("toml", containing="[cameras."))
+def test_a_site(text, default_server, tmp_path, monkeypatch):
+    for variable in re.findall(r"\$\{(\w+)", text):
+        monkeypatch.setenv(variable, "s3cret")
+    (path := tmp_path / "site.toml").write_text(text)
+    with Client(default_server.grpc_url) as client:
+        assert checks.against_cascade(site.load(path)[0], client.describe()) == []
 
 
 def test_a_command_line_is_found_wherever_it_stands():

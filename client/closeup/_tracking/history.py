@@ -36,13 +36,11 @@ class TrackHistory:
         self._answers = _answers_of(None)
         self.trajectory = trajectory
 
-    def see(self, found: DetectedObject, frame: Frame, is_new: bool) -> None:
-        """Notes a frame. If `found` is not new, the frame only looks like the one that had it."""
-        if is_new:
-            quality = quality_of(found, frame)
-            self._labels[found.class_id, found.label] += quality
-            self.class_id, self.label = max(self._labels, key=self._labels.__getitem__)
-            self._best.offer(found, frame, quality)
+    def see(self, found: DetectedObject, frame: Frame) -> None:
+        quality = quality_of(found, frame)
+        self._labels[found.class_id, found.label] += quality
+        self.class_id, self.label = max(self._labels, key=self._labels.__getitem__)
+        self._best.offer(found, frame, quality)
         self.trajectory.see(frame.time, found.box)
         self._zones.see(frame.time, found.box)
 

@@ -74,7 +74,7 @@ class SourceTracker:
                 self._histories[tracklet] = TrackHistory(
                     frame.time, trajectory, ZoneMonitor(settings.zones), settings.half_life
                 )
-            self._histories[tracklet].see(tracklet.found, frame, is_new=objects is not None)
+            self._histories[tracklet].see(tracklet.found, frame)
         self._classify(frame.time)
         tracked = TrackedFrame(
             source=settings.source,

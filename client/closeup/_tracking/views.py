@@ -68,7 +68,8 @@ class BestViews:
         rivals = [each for each in self.views if frame.time - each.time < _APART_SECONDS]
         if not rivals and len(self.views) == VOTERS:
             rivals = [min(self.views, key=_standing)]
-        rank = math.log2(max(quality, 1e-9)) + frame.time / self._half_life
+        # In whole seconds, or every frame would outrank the last.
+        rank = math.log2(max(quality, 1e-9)) + math.floor(frame.time) / self._half_life
         if any(_standing(each) >= rank for each in rivals):
             return
         kept = [each for each in self.views if each not in rivals]

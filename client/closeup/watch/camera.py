@@ -28,7 +28,7 @@ from closeup.watch.variables import Secrets
 Publish = Callable[[Sequence[Event], TrackedFrame | Track | None], None]
 
 # Where an alert depends on an answer, a view's vote fades, so that a helmet can be taken off.
-_HALF_LIFE_SECONDS = 5
+_HALF_LIFE_SECONDS = 3
 
 log = logging.getLogger(__name__)
 

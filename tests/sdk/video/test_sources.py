@@ -88,7 +88,7 @@ def test_colours_that_can_t_be_converted_are_that_file_s_fault(tmp_path):
         for pixels in [*map(av.VideoFrame.from_ndarray, NOISE[:2]), None]:
             container.mux(stream.encode(pixels))
     with pytest.raises(CloseupError, match=r"video_unreadable: .* colours of .*a.mkv"):
-        next(frames_of(tmp_path / "a.mkv"))
+        _ = next(frames_of(tmp_path / "a.mkv")).pixels
 
 
 @pytest.mark.parametrize("hflip", [False, True])

@@ -103,7 +103,9 @@ def test_a_broker_s_certificate_password_and_refusal(paint, tmp_path, caplog, mo
     port, secure = videos.free_port(), videos.free_port()
     (authority := trustme.CA()).cert_pem.write_to_path("ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("own.pem")
-    subprocess.run([tools.find("mosquitto_passwd"), "-cb", "users", "me", "s3/c#ret"], check=True)
+    subprocess.run(
+        [tools.find("mosquitto_passwd"), "-c", "-b", "users", "me", "s3/c#ret"], check=True
+    )
     Path("rights").write_text("topic read #\nuser me\ntopic write allowed/#\n")
     settings = [f"listener {secure} 127.0.0.1", "certfile own.pem", "keyfile own.pem"]
     settings += ["password_file users", "acl_file rights"]

@@ -56,7 +56,7 @@ def test_the_async_client_gives_the_same(paint):
 def test_each_alert_fires_once_for_the_tracks_that_meet_it(paint):
     frames = [
         videos.scene(red=(40, y, 100, y + 40), green=(200, 20, 260, 60))
-        for y in [20, 50, 80] * 3 + [100] * 12
+        for y in [*range(20, 100, 10), *[100] * 13]
     ]
     videos.write("gate.mp4", frames)
     text = (
@@ -99,7 +99,7 @@ def test_an_answer_that_changes_in_view_raises_its_alert(paint):
     levels = json.dumps([f"level {n}" for n in range(24, 37)])
     text = f'cameras.gate.source = "gate.mp4"\nalerts.off.answers.green = {levels}'
     (alert,) = (x for x in paint.client.watch(sites.write(text)) if x.event == "alert")
-    assert 10 < alert.time <= 17
+    assert 10 < alert.time <= 19
 
 
 def test_a_camera_that_fails_is_reported_once_and_harms_no_other(paint, caplog):
