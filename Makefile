@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	&& echo $$p && break; done)
 BIN := .venv/bin
 DEVICE ?= cpu
-EXTRAS := server,openvino,bench,eval,video,web,watch,dev
+EXTRAS := server,openvino,bench,eval,search,video,web,watch,dev
 PHOTOS ?= build/demo
 MINUTES ?= 15
 IMAGE ?= closeup
