@@ -36,6 +36,8 @@ class Part:
     of: list[str] | None
     """The main detector's labels on which it is looked for. None is all."""
     max_objects: int
+    min_score: float | None = None
+    class_min_score: Mapping[str, float] = field(default_factory=dict)
     points: int = 0
     """Landmarks of each object."""
     masks: bool = False

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from closeup import Client
+from closeup.photos import blur
 from closeup_cli.main import run
 from closeup_server import config, local
 from closeup_server.config.changes import Changes
@@ -74,6 +75,17 @@ def test_plates_with_one_row_or_more_are_read(recipe, data, tmp_path):
             (text,) = plate.classifications["number"]
             assert (text.label, text.score > 0.95, plate.score > 0.8) == (number, True, True)
             assert plate.box == pytest.approx(boxes[number], abs=4)
+        for file in (*files.values(), *folder.iterdir()):
+            assert_blurred_plate_is_unreadable(served, file)
+
+
+def assert_blurred_plate_is_unreadable(served, file):
+    """The recogniser is also shown the place where the plate was."""
+    (plate,) = served.predict(file).objects[0].parts["plate"]
+    hidden = blur(served.client, file)
+    found = [x for each in served.predict(hidden).objects for x in each.parts.get("plate", ())]
+    assert not any(each.classifications.get("number") for each in found)
+    assert served.client.classify([hidden.crop(plate.box)], min_score=0.5) == [[]]
 
 
 def test_the_readme_shows_that_recipe(tmp_path):

@@ -36,6 +36,8 @@ class Job:
     """An HTML file with the counts and the crops, least sure first."""
     draw: Path | None = field(default=None, converter=optional_path)
     """For photos, a folder of annotated pictures. For a video, an annotated MP4 file."""
+    blur: Path | None = field(default=None, converter=optional_path)
+    """A folder of photos, or an MP4 file, in which the objects or their parts are hidden."""
     font: Path | None = field(default=None, converter=optional_path)
     """A TrueType or OpenType file for the drawn labels."""
     crops: Path | None = field(default=None, converter=optional_path)

@@ -25,7 +25,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from closeup import CloseupError
@@ -98,18 +98,13 @@ class Outputs:
         Returns that name, or raises OverwriteError if there is none. A name that ends in .png
         gets a PNG, and any other a JPEG. Runs that share a folder never take the same name.
         """
-        from PIL.PngImagePlugin import PngInfo
-
-        mark, path = f"{_MARK} {origin}".rstrip(), None
+        path = None
         for path in names:
             if os.path.lexists(path) and not self.owns(path, origin):
                 continue
             with suppress(FileExistsError), replacing(path) as partial:
-                if path.suffix.lower() == ".png":
-                    (text := PngInfo()).add_text("Software", mark)
-                    picture.save(partial, "PNG", pnginfo=text)
-                else:
-                    picture.save(partial, "JPEG", quality=quality, comment=mark)
+                kind = "PNG" if path.suffix.lower() == ".png" else "JPEG"
+                picture.save(partial, kind, quality=quality, **mark_for(kind, origin))
                 if not self.owns(path, origin):
                     # Raises if another run has taken the name meanwhile.
                     path.touch(exist_ok=False)
@@ -133,6 +128,15 @@ def origin(source: str | os.PathLike[str]) -> str:
     """
     place = source if isinstance(source, str) else os.path.realpath(source)
     return hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+
+
+def mark_for(kind: str, origin: str) -> dict[str, Any]:
+    """The options with which Pillow saves a mark in a file of this format, if it can have one."""
+    from PIL.PngImagePlugin import PngInfo
+
+    (text := PngInfo()).add_text("Software", mark := f"{_MARK} {origin}".rstrip())
+    options: dict[str, dict[str, Any]] = {"PNG": {"pnginfo": text}, "JPEG": {"comment": mark}}
+    return options.get(kind, {})
 
 
 def origin_in(path: Path) -> str | None:

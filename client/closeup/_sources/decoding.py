@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 import av
 
@@ -51,6 +52,8 @@ class Video:
         self._usual_step = 1 / float(self._stream.guessed_rate or USUAL_FPS)
         self.is_live = names.is_camera(source) or (names.is_url(source) and not self._has_an_end())
         self.duration = None if self.is_live else self._stated_seconds()
+        self.start_time = float((self._stream.start_time or 0) * (self._stream.time_base or 0))
+        self.sound_track = cast("av.AudioStream | None", self._container.streams.best("audio"))
         self._damage = DamageLog(self._format)
         self._converter: Converter
 
@@ -60,7 +63,7 @@ class Video:
     def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
         """Each frame that can be read, with its time. If any can't, a CloseupError comes last."""
         by_arrival = self.is_live and self._format in _WITHOUT_TIMESTAMPS
-        timeline = Timeline(self._usual_step, math.inf if by_arrival else self._longest_step())
+        timeline = Timeline(self._usual_step, math.inf if by_arrival else self.longest_step)
         for count, frame in enumerate(self._moving(self._decoded())):
             if not count:
                 self._converter = Converter(frame, self._stream.sample_aspect_ratio, self.size_wh)
@@ -86,7 +89,8 @@ class Video:
             message = f"video_unreadable: FFmpeg can't convert the colours of {self._name}"
             raise InvalidRequestError(message) from None
 
-    def _longest_step(self) -> float:
+    @property
+    def longest_step(self) -> float:
         """The longest believable step between frames: FFmpeg's, where a clock may be set."""
         if self.is_live or self._format in _WITH_A_CLOCK:
             return max(_SILENT_SECONDS, 10 * self._usual_step)
@@ -99,7 +103,7 @@ class Video:
         if self._input.missing_part:
             return self._input.missing_part
         # Where two whole recordings are joined, a transport stream looks damaged too.
-        is_a_join = frame.key_frame and step > self._longest_step() and not self.comes_in_segments
+        is_a_join = frame.key_frame and step > self.longest_step and not self.comes_in_segments
         return "frames are missing" if self._damage.suspects_a_loss and not is_a_join else None
 
     def _require_whole(self, seconds_read: float) -> None:

@@ -94,6 +94,7 @@ class TrackHistory:
             box=tracklet.found.box,
             score=tracklet.found.score,
             points=tracklet.found.points,
+            angle=tracklet.found.angle,
             crossings=tuple(self.trajectory.crossings),
             visits=tuple(self._zones.visits),
             **self._answers_at(self.trajectory.whole_box),

@@ -27,6 +27,7 @@ _LOWEST_SCORE = 0.01
 _FOUND_AGAIN_IOU = 0.3
 _FOR_THE_DETECTOR = ("min_score", "classes", "max_objects")
 _NO_CLASSIFIERS = {"classifiers": "[]"}
+_NO_MASKS = {"masks": "false"}
 
 
 class ServerCalls:
@@ -52,7 +53,15 @@ class ServerCalls:
         self._detecting = {key: x for key, x in given.items() if key in _FOR_THE_DETECTOR}
         self._detecting |= core.photo_parameters(min_score=max(round(weak, 4), _LOWEST_SCORE))
         self._classifying = {key: x for key, x in given.items() if key not in _FOR_THE_DETECTOR}
-        self._needs_points = any(x.aligns and not x.part for x in cascade.classifiers.values())
+        if cascade.has_masks:
+            # A track keeps none. A classifier that needs one still gets it on the server.
+            self._detecting |= _NO_MASKS
+            self._classifying |= _NO_MASKS
+        own = [each for each in cascade.classifiers.values() if not each.part]
+        self._lack = next(
+            ("no_points" if x.aligns else "no_mask" for x in own if x.aligns or x.fills_background),
+            None,
+        )
 
     def size_to_send(self, frame: Frame) -> tuple[int, int]:
         """The width and height in which the detector sees a frame, if that is much smaller."""
@@ -82,9 +91,9 @@ class ServerCalls:
 
     def classify(self, view: StoredView, class_id: int) -> Future[DetectedObject]:
         """Sends a view. Its answer comes in pixels of the frame."""
-        # A caller's box has no points, so for alignment the detector finds the object again.
+        # A caller's box has no points or mask, so for those the detector finds the object again.
         box = self._core.photo_parameters(boxes=[[*view.box, class_id]])
-        choice = self._detecting if self._needs_points else box
+        choice = self._detecting if self._lack else box
         return self._send(view.pixels, self._classifying | choice, partial(self._answer_in, view))
 
     def _send(
@@ -101,9 +110,9 @@ class ServerCalls:
 
     def _answer_in(self, view: StoredView, result: Result) -> DetectedObject:
         overlaps = iou(result.xyxy, np.array(view.box))
-        if self._needs_points and overlaps.max(initial=0) < _FOUND_AGAIN_IOU:
+        if self._lack and overlaps.max(initial=0) < _FOUND_AGAIN_IOU:
             stages = sorted(self.stages_for(view.found.label))
-            return replace(view.found, skipped=dict.fromkeys(stages, "no_points"))
+            return replace(view.found, skipped=dict.fromkeys(stages, self._lack))
         return _placed(
             result.objects[overlaps.argmax()], np.ones(2), np.array([view.left, view.top])
         )

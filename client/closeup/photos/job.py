@@ -15,13 +15,23 @@ from closeup._jobs import sending
 from closeup._jobs.job import Job, optional_path, path_list
 from closeup._jobs.servers import Server, Session, open_session
 from closeup._outputs import labels
+from closeup._outputs.blur.search import BlurSearch
 from closeup._outputs.guard import Outputs, OverwriteError
 from closeup._progress import OnProgress, ignore
-from closeup.photos import copies, formats, other_labels, progress_file, results_file, upgrading
+from closeup.photos import (
+    copies,
+    formats,
+    other_labels,
+    own_folders,
+    progress_file,
+    results_file,
+    upgrading,
+)
+from closeup.photos.blurring import BlurredFolder
 from closeup.photos.inputs import STANDARD_INPUT, Inputs, gather
-from closeup.photos.paths import absolute
+from closeup.photos.paths import absolute, is_within
 from closeup.photos.pictures import PictureWriter
-from closeup.photos.sorting import Sorter, require_own_folder, sorting_classifier
+from closeup.photos.sorting import Sorter, sorting_classifier
 from closeup.photos.summary import PhotoSummary
 from closeup.photos.writer import PhotoWriter
 from closeup_server.files import file_kinds
@@ -87,8 +97,12 @@ class PhotoJob(Job):
         if not inputs.photos:
             return summary
         with self._lock(), open_session(server, parameters) as session:
-            client, empty = session.client, []
-            with self._open_writer(session, inputs, outputs, on_text) as writer:
+            client, empty, blurred = session.client, [], None
+            if self.blur:
+                search = BlurSearch(*session)
+                blurred = BlurredFolder(self.blur, search, inputs, outputs)
+                session = session._replace(parameters=search.parameters)
+            with self._open_writer(session, inputs, outputs, blurred, on_text) as writer:
                 options = {"concurrency": self.concurrency, **session.parameters}
                 if session.cascade.has_masks and on_result is ignore and not self._writes_masks:
                     options["masks"] = False
@@ -112,24 +126,34 @@ class PhotoJob(Job):
         return bool(is_json or self.draw or self.transparent)
 
     def _check_outputs(self, server: Server, inputs: Inputs) -> Outputs:
-        if not any((self.out, self.report, self.draw, self.crops, self.sort)):
+        if not any((self.out, self.report, self.draw, self.crops, self.sort, self.blur)):
             return Outputs()
         given = [path for path, kind in inputs.files.items() if kind in ("photo", "video")]
         given += [Path("/dev/stdin")] * (STANDARD_INPUT in self.paths)
         progress = self.out and progress_file.path_for(self.out)
         listed = self.sort and self.sort / copies.FILE_NAME
-        outputs = self._guard(server, given, [progress, listed], [self.draw, self.sort])
+        outputs = self._guard(server, given, [progress, listed], [self.draw, self.sort, self.blur])
         if self.out and file_kinds.has_image_suffix(self.out):
             raise OverwriteError(
                 f"--out {self.out} is named as an image. For those there is --draw."
             )
         if self.sort:
-            require_own_folder(self.sort, inputs)
+            own_folders.require(self.sort, inputs, "--sort")
+        if self.blur:
+            own_folders.require(self.blur, inputs, "--blur")
+            for name in ("out", "report", "draw", "crops", "sort"):
+                if (place := getattr(self, name)) and is_within(place, self.blur):
+                    raise CloseupError(f"--{name} shows what --blur hides. Put it elsewhere.")
         return outputs
 
     @contextmanager
     def _open_writer(
-        self, session: Session, inputs: Inputs, outputs: Outputs, on_text: Callable[[str], object]
+        self,
+        session: Session,
+        inputs: Inputs,
+        outputs: Outputs,
+        blurred: BlurredFolder | None,
+        on_text: Callable[[str], object],
     ) -> Iterator[PhotoWriter]:
         # Mistakes are refused first, before the earlier results are overwritten.
         labels.check_crops_by(self.crops_by, session.cascade)
@@ -155,7 +179,9 @@ class PhotoJob(Job):
             sorter = None
             if self.sort:
                 sorter = Sorter(self.sort, sort_by, self.link, inputs, results.earlier, outputs)
-            pictures.begin(results.earlier, sorter)
+            if self.blur:
+                own_folders.make(self.blur, inputs)
+            pictures.begin(results.earlier, sorter, blurred)
             writer = PhotoWriter(inputs, results, pictures, self.summary)
             with writer.reporting(self.report):
                 yield writer
@@ -163,7 +189,9 @@ class PhotoJob(Job):
 
     def _settings(self, session: Session, format_name: str, sort_by: str | None) -> dict[str, Any]:
         """What must stay the same for a run to resume."""
-        folders = {x: absolute(y) for x in ("draw", "crops", "sort") if (y := getattr(self, x))}
+        folders = {
+            x: absolute(y) for x in ("draw", "crops", "sort", "blur") if (y := getattr(self, x))
+        }
         choices: dict[str, Any] = {"sort_by": sort_by} if self.sort else {}
         choices |= {"transparent": True} if self.transparent else {}
         return {

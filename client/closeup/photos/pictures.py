@@ -1,4 +1,4 @@
-"""Writes a job's annotated pictures, crops and sorted photos."""
+"""Writes a job's annotated pictures, crops, and sorted and blurred photos."""
 
 import itertools
 import os
@@ -17,6 +17,7 @@ from closeup._outputs import destinations, labels
 from closeup._outputs.aligned_crops import aligner_for
 from closeup._outputs.crops import CropFolder
 from closeup._outputs.guard import Outputs, origin, origin_in
+from closeup.photos.blurring import BlurredFolder
 from closeup.photos.inputs import STANDARD_INPUT, Inputs
 from closeup.photos.paths import is_crop_in
 from closeup.photos.progress_file import Entry
@@ -44,9 +45,11 @@ class PictureWriter:
         # Each stem goes on from its last number, or many folders of like names would take long.
         self._numbers: dict[str, Iterator[int]] = {}
 
-    def begin(self, earlier: EarlierRun, sorter: Sorter | None) -> None:
+    def begin(
+        self, earlier: EarlierRun, sorter: Sorter | None, blurred: BlurredFolder | None
+    ) -> None:
         """Makes the folders, and takes over the names that an earlier run has given."""
-        job, self._sorter = self._job, sorter
+        job, self._sorter, self._blurred = self._job, sorter, blurred
         for folder in filter(None, (job.draw, job.crops)):
             destinations.make(folder)
         self._remove_pictures_of(earlier.replaced)
@@ -66,6 +69,9 @@ class PictureWriter:
         try:
             if self._sorter and not entry.copy:
                 entry = replace(entry, copy=self._sorter.place(photo, result))
+            failure = "it has no blurred copy"
+            if self._blurred:
+                self._blurred.write(photo, result)
             failure = "no picture was drawn"
             if self._job.draw or self._crops:
                 stem = self._stem(photo, entry.file)

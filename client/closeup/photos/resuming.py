@@ -14,7 +14,7 @@ from closeup._outputs.guard import replacing
 from closeup.photos import moves, paths, progress_file
 from closeup.photos.progress_file import START_AGAIN, Entry, ProgressFile, Stamp
 
-_FOLDERS = ("draw", "crops", "sort")
+_FOLDERS = ("draw", "crops", "sort", "blur")
 
 log = logging.getLogger(__name__)
 

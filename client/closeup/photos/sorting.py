@@ -13,13 +13,12 @@ from closeup import CloseupError, Result
 from closeup._jobs.servers import Session
 from closeup._outputs import destinations, labels
 from closeup._outputs.guard import Outputs, replacing
-from closeup.photos import paths
+from closeup.photos import own_folders
 from closeup.photos.copies import CopyList
 from closeup.photos.inputs import STANDARD_INPUT, Inputs
 from closeup.photos.progress_file import Entry
 from closeup.photos.resuming import EarlierRun
 from closeup_runtime.uploads import signatures
-from closeup_server.files import photo_files
 from closeup_server.files.label_folders import folder_name, shortened
 
 _DETECTOR = "detector"
@@ -42,21 +41,6 @@ def sorting_classifier(session: Session, sort_by: str | None, crops_by: str | No
     return sort_by if sort_by in names else None
 
 
-def require_own_folder(folder: Path, inputs: Inputs) -> None:
-    """Refuses a folder with the job's photos: the next run would take them for its copies."""
-    if _is_searched(folder, inputs):
-        for photo in inputs.photos:
-            if paths.is_within(photo.parent, folder):
-                raise CloseupError(
-                    f"--sort {folder} holds photos of this job, such as {photo}. "
-                    f"Give a new folder, such as {folder / 'sorted'}."
-                )
-
-
-def _is_searched(folder: Path, inputs: Inputs) -> bool:
-    return any(paths.is_within(folder, each) for each in inputs.folders)
-
-
 class Sorter:
     """Puts each photo into its label's folder, and takes its own earlier copy out of any other."""
 
@@ -72,11 +56,8 @@ class Sorter:
         self._folder, self._classifier, self._link, self._inputs = folder, classifier, link, inputs
         self._taken = {folder / each.copy for each in earlier.kept if each.copy}
         self._names: dict[Path, tuple[list[Path], Iterator[Path]]] = {}
-        destinations.make(folder)
+        own_folders.make(folder, inputs)
         self._copies, self._outputs = CopyList(folder), outputs
-        if _is_searched(folder, inputs):
-            with destinations.writing(folder):
-                (folder / photo_files.SORTED_MARK).touch()
         self._remove_links_of(earlier.replaced)
 
     def place(self, photo: Path, result: Result) -> str:

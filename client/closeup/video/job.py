@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +17,7 @@ from closeup._jobs import threads
 from closeup._jobs.job import Job, optional_path
 from closeup._jobs.servers import Server, open_session
 from closeup._outputs import labels
+from closeup._outputs.blur.search import BlurSearch
 from closeup._outputs.destinations import DestinationError
 from closeup._progress import OnProgress, ignore
 from closeup._tracking.entry import require_extra
@@ -43,7 +44,7 @@ class VideoSummary:
     failed: dict[str, str]
     """Each source that could not be read to its end, and why."""
     written: list[tuple[str, Path]]
-    """The outputs that are whole, each as "tracks", "crops" or "video", and its place."""
+    """The outputs that are whole: "tracks", "crops", "video" or "blurred video", and where."""
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.counts.values()))
@@ -89,8 +90,9 @@ class VideoJob(Job):
         if self.out and self.out.suffix.lower() not in SUFFIXES:
             suffixes = ", ".join(SUFFIXES)
             raise ValueError(f"end --out in one of {suffixes}; for a video there is --draw")
-        if self.draw and self.draw.suffix.lower() != ".mp4":
-            raise ValueError("--draw takes a file that ends in .mp4")
+        for name, video in (("draw", self.draw), ("blur", self.blur)):
+            if video and video.suffix.lower() != ".mp4":
+                raise ValueError(f"--{name} takes a file that ends in .mp4")
 
     def run(
         self,
@@ -110,11 +112,12 @@ class VideoJob(Job):
         """
         require_extra()
         self.summary = summary = VideoSummary({}, {}, [])
-        sources = source_list.named(self.sources, self.draw)
+        sources = source_list.named(self.sources)
         # After `--draw *.mp4`, the flag's value is a user's video even if each source gets its own.
-        videos = dict.fromkeys([self.draw, *(each.video for each in sources)])
+        named = list(filter(None, (self.draw, self.blur)))
+        videos = [x for each in named for x in {each, *(source.own(each) for source in sources)}]
         read = [*source_list.files_read(sources), self.ca_file]
-        outputs = self._guard(server, read, videos, [self.draw and self.draw.parent])
+        outputs = self._guard(server, read, videos, [each.parent for each in named])
         if self.ca_file:
             from closeup._sources import tls
 
@@ -133,12 +136,13 @@ class VideoJob(Job):
         with self._lock(), open_session(server, parameters) as session, ExitStack() as files:
             client, cascade, given = session
             labels.check_crops_by(self.crops_by, cascade)
+            search = BlurSearch(*session) if self.blur else None
             zones = [each.name for each in self.zones]
             writer = TrackWriter(
                 self, len(self.lines), zones, cascade, outputs, summary.failed, files
             )
             counts = {x.name: Counts(x.name, len(self.lines), cascade, zones) for x in sources}
-            follow = partial(self._follow, client, given, writer, on_progress, fail)
+            follow = partial(self._follow, client, given, writer, search, on_progress, fail)
             tasks = [partial(follow, each, [counts[each.name].add, on_event]) for each in sources]
             limited = [task for task, each in zip(tasks, sources, strict=True) if each.file]
             try:
@@ -153,6 +157,7 @@ class VideoJob(Job):
         client: Client,
         parameters: dict[str, Any],
         writer: TrackWriter,
+        search: BlurSearch | None,
         on_progress: OnProgress,
         fail: Callable[[Source, str], None],
         source: Source,
@@ -160,29 +165,42 @@ class VideoJob(Job):
         stop: threading.Event,
     ) -> None:
         """Tracks one source, and gives each of its frames and tracks to all readers."""
-        from closeup._outputs.video_file import VideoWriter
-
         names = ("lines", "zones", "fps", "concurrency", "jpeg_quality", "ca_file")
         options = {name: getattr(self, name) for name in names}
         events = client.track(source.text, stop=stop, **options, **parameters)
-        with ExitStack() as stack:
-            readers.append(stack.enter_context(closing(SourceProgress(on_progress))).add)
-            if path := source.video:
-                video, written = (
-                    VideoWriter(path, self.lines, self.zones, self.font),
-                    self.summary.written,
-                )
-                stack.callback(lambda: written.extend([("video", path)] * video.close()))
-                readers.append(video.add)
-            try:
+        try:
+            with ExitStack() as stack:
+                readers.append(stack.enter_context(closing(SourceProgress(on_progress))).add)
+                readers += self._video_writers(source, search, stack)
                 for event in stack.enter_context(closing(events)):
                     if event.source != source.name:
                         event = replace(event, source=source.name)
                     writer.add(event, source)
                     for reader in readers:
                         reader(event)
-            except DestinationError:
-                raise
-            except CloseupError as error:
-                is_named = (error.code or "").startswith(("video_", "parameter_"))
-                fail(source, f"{source.name}: " * (not is_named) + str(error))
+        except DestinationError:
+            raise
+        except CloseupError as error:
+            is_named = (error.code or "").startswith(("video_", "parameter_"))
+            fail(source, f"{source.name}: " * (not is_named) + str(error))
+
+    def _video_writers(
+        self, source: Source, search: BlurSearch | None, stack: ExitStack
+    ) -> Iterator[Callable[[TrackedFrame | Track], None]]:
+        """The readers that write videos. `stack` finishes their files."""
+        from closeup._outputs.blur.video import BlurredVideo
+        from closeup._outputs.sound import Sound
+        from closeup._outputs.video_file import VideoWriter
+
+        def finish(video: VideoWriter | BlurredVideo, what: str, path: Path) -> None:
+            self.summary.written.extend([(what, path)] * video.close())
+
+        if self.draw:
+            drawn = VideoWriter(path := source.own(self.draw), self.lines, self.zones, self.font)
+            stack.callback(finish, drawn, "video", path)
+            yield drawn.add
+        if self.blur and search:
+            sound = Sound.of(source.text, self.ca_file)
+            blurred = BlurredVideo(path := source.own(self.blur), search, sound)
+            stack.callback(finish, blurred, "blurred video", path)
+            yield blurred.add

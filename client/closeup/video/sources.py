@@ -16,8 +16,13 @@ class Source:
     text: str = field(repr=False)  # As it was given.
     name: str  # Without secrets.
     stem: str  # For the files that come from it.
-    video: Path | None  # Where it is drawn.
     file: Path | None  # A stream or a camera has none.
+
+    is_alone: bool = True
+
+    def own(self, video: Path) -> Path:
+        """Where its video is written. Among several sources, each adds its stem to the name."""
+        return video if self.is_alone else video.with_stem(f"{video.stem}-{self.stem}")
 
     def problem(self) -> str | None:
         """What can be said against a file before a server has been started."""
@@ -26,14 +31,13 @@ class Source:
         return "does not exist" if self.file and not os.path.exists(self.file) else None  # noqa: PTH110
 
 
-def named(texts: list[str], draw: Path | None) -> list[Source]:
+def named(texts: list[str]) -> list[Source]:
     """Gives each source its names. One that is given twice counts once."""
     firsts = {_identity(each): each for each in reversed(texts)}
     texts = sorted(firsts.values(), key=texts.index)
     shown, sources = list(map(names.shown, texts)), []
     for text, name, stem in zip(texts, _unique(shown), _unique(map(_stem, shown)), strict=True):
-        video = draw.with_stem(f"{draw.stem}-{stem}") if draw and len(texts) > 1 else draw
-        sources.append(Source(text, name, stem, video, names.file_of(text)))
+        sources.append(Source(text, name, stem, names.file_of(text), len(texts) == 1))
     return sources
 
 

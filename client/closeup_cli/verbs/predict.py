@@ -33,6 +33,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("--crops", type=Path, metavar="DIR", help="write the objects there, a folder a label")
     flag("--crops-by", metavar="NAME", help="by this classifier's label, not the detector's")
     flag("--transparent", action="store_true", help="as PNG, with only each object's mask showing")
+    flag("--blur", type=Path, metavar="DIR", help="copy the photos there, with the objects hidden")
     flag("--sort", type=Path, metavar="DIR", help="copy the photos there, a folder a label")
     meaning = "a classifier, or detector; default: the first classifier"
     flag("--sort-by", metavar="NAME", help=meaning)
@@ -71,7 +72,7 @@ def _run(args: Namespace) -> int:
     if summary.advice:
         log.info("%s", summary.advice)
     places = {"results": job.out, "pictures": job.draw, "crops": job.crops}
-    for what, place in (places | {"sorted photos": job.sort}).items():
+    for what, place in (places | {"sorted photos": job.sort, "blurred photos": job.blur}).items():
         if place and place.exists():
             log.info("The %s are in %s", what, place)
     if summary.files > 1 or not summary.done:
@@ -87,6 +88,7 @@ VERB = Verb(
         "predict photos/ --report report.html",
         "predict 'photos/**/*.jpg' --classes person --crops people/",
         "predict photos/ --find 'traffic cone,license plate'",
+        "predict photos/ --detector yunet --blur hidden/",
         "predict photos/ --examples birds/ --classes bird",
         "predict photos/ --url grpc://localhost:8001 --json | jq .file",
         "predict - < photo.jpg",

@@ -44,6 +44,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("--crops-by", metavar="NAME", help="by this classifier's label, not the detector's")
     flag("--draw", type=Path, metavar="FILE.mp4", help="write an annotated video")
     flag("--font", type=Path, metavar="FILE", help="for its labels")
+    flag("--blur", type=Path, metavar="FILE.mp4", help="write a copy with the objects hidden")
     flags.add_report(results)
 
     parameter_flags.add(parser)

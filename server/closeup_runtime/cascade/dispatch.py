@@ -14,7 +14,7 @@ from closeup_runtime.cascade.runner import Check, Job, Runner, Upload
 from closeup_runtime.contract.document import Answers, Detection, Findings
 from closeup_runtime.contract.errors import BadOutputError
 from closeup_runtime.contract.options import Options, Ranking
-from closeup_runtime.settings import Classifier, Part, Settings
+from closeup_runtime.settings import Classifier, Part, Selection, Settings
 from closeup_runtime.tensors import Array
 
 # A photo with more objects than this doesn't make the rest of its batch wait.
@@ -67,9 +67,10 @@ class Dispatcher:
                 owners = [asking[each] for each in views.photos]
                 job = Job(network.stage, [each.frame for each in owners], views.windows)
                 if isinstance(network, Part):
-                    job = job._replace(lowest_score=network.selection.lowest_score)
+                    selections = [each.options.parts[name] for each in owners]
+                    job = job._replace(lowest_score=min(x.lowest_score for x in selections))
                     if network.reader.gives_masks:
-                        found = self._segmented(network, job, views.regions, check)
+                        found = self._segmented(network, job, views.regions, selections, check)
                         self._add_parts(name, found, views, owners)
                         continue
                 jobs.append(job)
@@ -77,7 +78,8 @@ class Dispatcher:
         outputs = self._runner.run(jobs, check) if jobs else []
         for (name, network, views, owners), job, values in zip(looks, jobs, outputs, strict=True):
             if isinstance(network, Part):
-                found = self._parts_in(network, job, values, views.regions, check)
+                selections = [each.options.parts[name] for each in owners]
+                found = self._parts_in(network, job, values, views.regions, selections, check)
                 self._add_parts(name, found, views, owners)
             else:
                 rankings = [each.options.classifiers[name] for each in owners]
@@ -115,36 +117,43 @@ class Dispatcher:
         _require_finite(job, values)
         return values
 
-    def _segmented(self, part: Part, job: Job, regions: Array, check: Check) -> list[boxes.Found]:
+    def _segmented(
+        self, part: Part, job: Job, regions: Array, selections: list[Selection], check: Check
+    ) -> list[boxes.Found]:
         found = []
         for first in range(0, len(regions), _SEGMENTED_AT_ONCE):
             own = slice(first, first + _SEGMENTED_AT_ONCE)
             some = job._replace(frames=job.frames[own], windows=job.windows[own])
             (tables,) = self._runner.run([some], check)
-            found += self._parts_in(part, some, tables, regions[own], check)
+            found += self._parts_in(part, some, tables, regions[own], selections[own], check)
         return found
 
     def _parts_in(
-        self, part: Part, job: Job, tables: Array, regions: Array, check: Check
+        self,
+        part: Part,
+        job: Job,
+        tables: Array,
+        regions: Array,
+        selections: list[Selection],
+        check: Check,
     ) -> list[boxes.Found]:
-        found = boxes.read(
-            tables, job.windows, regions, [part.selection] * len(tables), part.reader
-        )
-        fitting, most = part.stage.fitting, part.selection.max_objects
+        found = boxes.read(tables, job.windows, regions, selections, part.reader)
+        fitting, sure = part.stage.fitting, part.selection.lowest_score
         again = [
             place
             for place, (objects, _) in enumerate(found if part.needs_room else ())
-            if second_look.is_needed(objects, regions[place], fitting)
+            if second_look.is_needed(objects, sure, regions[place], fitting)
         ]
         if again:
             half = second_look.planned(regions[again], fitting)
             job = job._replace(frames=[job.frames[each] for each in again], windows=half)
             (tables,) = self._runner.run([job], check)
             more = boxes.read(
-                tables, half, regions[again], [part.selection] * len(again), part.reader
+                tables, half, regions[again], [selections[x] for x in again], part.reader
             )
             for place, (large, _) in zip(again, more, strict=True):
                 objects = second_look.merged(found[place][0], large, regions[place], fitting)
+                most = selections[place].max_objects
                 found[place] = objects[:most], found[place][1] or len(objects) > most
         return found
 
@@ -152,12 +161,12 @@ class Dispatcher:
         self, name: str, read: list[boxes.Found], views: Views, owners: list[Subject]
     ) -> None:
         """The limit on a photo's objects holds for each part too."""
-        selection, limit = self._settings.parts[name].selection, self._settings.limits.objects
+        limit = self._settings.limits.objects
         found: dict[Subject, list[tuple[Detection, Detection]]] = {each: [] for each in owners}
         for subject, whole, (objects, is_capped) in zip(owners, views.objects, read, strict=True):
             # A part's own max_objects is what was asked for, and no loss.
             subject.findings.truncated |= is_capped and (
-                len(objects) < selection.max_objects or len(objects) == limit
+                len(objects) < subject.options.parts[name].max_objects or len(objects) == limit
             )
             found[subject] += ((whole, each) for each in objects)
             whole.parts[name] = []

@@ -91,9 +91,11 @@ class Finder:
         fitting: Fitting,
         check: Check,
     ) -> None:
+        detector = self._settings.detector
+        sure = min([detector.min_score, *detector.class_min_scores.values()])
         for subject, photo, selection in zip(subjects, photos, selections, strict=True):
             findings = subject.findings
-            if not second_look.is_needed(findings.objects, photo, fitting):
+            if not second_look.is_needed(findings.objects, sure, photo, fitting):
                 continue
             half = second_look.planned(photo, fitting)
             search = Search(windows.placements(half, fitting), selection.lowest_score)

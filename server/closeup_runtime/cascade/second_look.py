@@ -14,12 +14,15 @@ from closeup_runtime.tensors import Array
 _LARGE = 0.6
 
 
-def is_needed(found: list[Detection], seen: Array, fitting: Fitting) -> bool:
-    """Whether a corner of the box `seen` has room for a large object, clear of the found ones."""
+def is_needed(found: list[Detection], min_score: float, seen: Array, fitting: Fitting) -> bool:
+    """Whether a corner of the box `seen` has room for a large object, clear of the found ones.
+
+    `min_score` is the configured one. A request for weaker objects must not lose the large one.
+    """
     side = _large_side(seen, fitting)
     if (seen[2:] - seen[:2] < side).any():
         return False
-    centres = _corners(found).reshape(-1, 2, 2).mean(axis=1)
+    centres = _corners([x for x in found if x.score >= min_score]).reshape(-1, 2, 2).mean(axis=1)
     near_start, near_end = centres < seen[:2] + side, centres > seen[2:] - side
     return any(
         not (across[:, 0] & down[:, 1]).any()

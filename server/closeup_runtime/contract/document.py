@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from closeup_runtime.contract.masks import Mask
 from closeup_runtime.contract.parameters import NO_CLASS
-from closeup_runtime.settings import Reader, Route, Settings, Size
+from closeup_runtime.settings import Detector, Reader, Route, Selection, Settings, Size
 
 FORMAT = 1
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
@@ -102,6 +102,7 @@ def describe(settings: Settings) -> str:
             "labels": each.labels,
             "of": routed(each.route),
             "max_objects": each.selection.max_objects,
+            **_thresholds(each.selection, each.labels),
             **_shapes(each.reader),
         }
         for name, each in settings.parts.items()
@@ -111,8 +112,7 @@ def describe(settings: Settings) -> str:
     more = _with_content(
         size=detector.fitting and detector.fitting.size_hw,
         stretches=detector.fitting and detector.fitting.fit == "stretch",
-        min_score=detector.min_score,
-        class_min_score={detector.labels[x]: y for x, y in detector.class_min_scores.items()},
+        **_thresholds(detector, detector.labels),
         parts=parts,
         **_shapes(detector.reader),
         tiles=tiles,
@@ -120,6 +120,11 @@ def describe(settings: Settings) -> str:
     return _text(
         settings, name=settings.name, labels=detector.labels, classifiers=classifiers, **more
     )
+
+
+def _thresholds(search: Detector | Selection, labels: list[str]) -> Entry:
+    by_label = {labels[class_id]: score for class_id, score in search.class_min_scores.items()}
+    return _with_content(min_score=search.min_score, class_min_score=by_label)
 
 
 def _shapes(reader: Reader) -> Entry:

@@ -1,7 +1,7 @@
 """A request's parameters, checked and completed with the cascade's defaults."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from closeup_runtime.contract import values
@@ -9,6 +9,7 @@ from closeup_runtime.contract.errors import RequestError, quoted, suggestion
 from closeup_runtime.contract.parameters import (
     DESCRIBE,
     FOR_A_CLASSIFIER,
+    FOR_A_PART,
     FOR_A_PHOTO,
     FOR_CROPS,
     Parameter,
@@ -39,7 +40,7 @@ class Options:
     selection: Selection
     classifiers: dict[str, Ranking]
     boxes: list[GivenBox] | None  # They replace detection.
-    parts: Sequence[str] = ()
+    parts: dict[str, Selection] = field(default_factory=dict)
     masks: bool = False  # The result has them.
 
 
@@ -64,7 +65,7 @@ def for_a_photo(given: Given, settings: Settings) -> Options:
     chosen = _chosen("classifiers", asked, settings)
     rankings = {x: _ranking(x, asked, settings) for x in chosen if x in settings.classifiers}
     needed = {*chosen, *(settings.classifiers[name].route.part for name in rankings)}
-    parts = [name for name in settings.parts if name in needed]
+    parts = {x: _part_selection(x, asked, settings) for x in settings.parts if x in needed}
     if (masks := asked.get("masks", settings.gives_masks)) and not settings.gives_masks:
         raise values.invalid("masks", "can't be true, since this cascade has none")
     return Options(selection, rankings, asked.get("boxes"), parts, masks)
@@ -89,6 +90,8 @@ def _read(given: Given, general: Sequence[Parameter], settings: Settings) -> dic
         return {}
     known = {each.name: each for each in general}
     known |= {f"{x}.{each.name}": each for x in settings.classifiers for each in FOR_A_CLASSIFIER}
+    if DESCRIBE in general:
+        known |= {f"{x}.{each.name}": each for x in settings.parts for each in FOR_A_PART}
     for key in given:
         if key not in known and key not in _PROTOCOL and not key.startswith("triton_"):
             cause = f"there is no {quoted(key)}; {suggestion(key, known)}"
@@ -111,6 +114,15 @@ def _ranking(name: str, asked: Mapping[str, Any], settings: Settings) -> Ranking
         top_k=asked.get(f"{name}.top_k", asked.get("top_k", default.top_k)),
         min_score=asked.get(f"{name}.min_score", default.min_score),
     )
+
+
+def _part_selection(name: str, asked: Mapping[str, Any], settings: Settings) -> Selection:
+    selection = settings.parts[name].selection
+    if min_score := asked.get(f"{name}.min_score"):
+        selection = replace(selection, min_score=min_score, class_min_scores={})
+    if most := asked.get(f"{name}.max_objects"):
+        selection = replace(selection, max_objects=min(most, settings.limits.objects))
+    return selection
 
 
 def _narrowed(served: list[int] | None, asked: list[int] | None) -> list[int] | None:

@@ -35,3 +35,8 @@ DESCRIBE = Parameter("describe", "switch", "the cascade's description, in place 
 FOR_CROPS = (Parameter("classifier", "classifiers", "the one to run"), _CLASS_SCORE, _TOP_K)
 # Written NAME.top_k, for either public model.
 FOR_A_CLASSIFIER = (_CLASS_SCORE, _TOP_K)
+# Written NAME.min_score too, for a photo.
+FOR_A_PART = (
+    Parameter("min_score", "threshold", "the part's lowest score"),
+    Parameter("max_objects", "count", "the most of this part on one object"),
+)

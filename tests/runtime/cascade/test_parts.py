@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image
 
 from closeup import InvalidRequestError, Result
+from closeup.photos import blur
 from closeup_cli.main import run
 from support import cascades, deeper, photos
 from support.checks import at_once
@@ -80,6 +82,23 @@ def test_a_request_chooses_parts_as_it_does_classifiers(served):
         )
     with pytest.raises(InvalidRequestError, match="badge"):
         served.predict(photo, classifiers=["bagde"])
+
+
+def test_a_request_sets_a_part_s_threshold_and_cap_and_blur_lifts_both(served):
+    image = photos.canvas((640, 480), red=RED)
+    for place, green in enumerate((90, 0, 40, 215)):
+        image.paste((255, green, 255), (72 + 64 * place, 92, 104 + 64 * place, 124))
+    asked = [{}, {"badge.min_score": 0.9}, {"badge.max_objects": 9}]
+    asked.append({"badge.max_objects": 9, "badge.min_score": 0.1})
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda each: served.predict(image, **each), asked))
+    assert [len(each.objects[0].parts["badge"]) for each in results] == [2, 1, 3, 4]
+
+    changed = (np.asarray(blur(served.client, image, classifiers=[])) != np.asarray(image)).any(2)
+    assert changed[108, 88:300:64].all()
+    assert not changed[140:].any()
+    too_small = photos.canvas((640, 480), red=(10, 10, 100, 28))
+    assert blur(served.client, too_small).getpixel((50, 20)) != (255, 0, 0)
 
 
 def test_max_objects_keeps_the_best_parts_and_is_no_truncation(served):

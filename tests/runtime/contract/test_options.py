@@ -23,7 +23,7 @@ from support.settings import SETTINGS
 
 def test_parameters_default_to_the_cascade_s():
     selection = Selection(0.3, {2: 0.6}, None, 300)
-    assert for_a_photo({}, SETTINGS) == Options(selection, {"make": Ranking(2, 0.1)}, None, [])
+    assert for_a_photo({}, SETTINGS) == Options(selection, {"make": Ranking(2, 0.1)}, None, {})
 
 
 @pytest.mark.parametrize("client", [Client, AsyncClient])

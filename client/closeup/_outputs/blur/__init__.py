@@ -1,0 +1,1 @@
+"""Hides what a cascade finds, in photos and in videos."""
