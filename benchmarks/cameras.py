@@ -119,7 +119,7 @@ def live(url: str, site: Path, seconds: float) -> list[object]:
             text = requests.get(f"{page}/metrics", timeout=30).text
             return list(map(float, re.findall(rf"(?m)^closeup_camera_{name}\S* (\S+)$", text)))
 
-        Thread(target=note_events, daemon=True).start()
+        (reader := Thread(target=note_events)).start()
         try:
             time.sleep(_SETTLING_SECONDS)
             lateness.clear()
@@ -132,6 +132,7 @@ def live(url: str, site: Path, seconds: float) -> list[object]:
             starts = median(lateness["start"] or [0])
         finally:
             process.terminate()
+            reader.join()
     quarter = len(megabytes) // 4
     memory = ", ".join(f"{median(megabytes[n * quarter :][:quarter]):.0f}" for n in range(4))
     return [f"{dropped / (tracked + dropped):.1%}", median(delays), max(delays), starts, memory]
@@ -166,7 +167,7 @@ def main() -> None:
 
             # With a fifth to spare, since traffic comes in bursts.
             most, rows = max(int(0.8 * held["client.watch"][0]), 1), []
-            for busy, still, seconds in ((most, 0, 40), (2, 14, 60 * args.minutes)):
+            for busy, still, seconds in ((most, 0, 40), (1, 15, 60 * args.minutes)):
                 sources = [f"{url}/busy"] * busy + [f"{url}/still"] * still
                 site = write_site(scratch / f"{busy}-{still}.toml", sources)
                 rows.append([busy, still, *live(client.url, site, seconds)])

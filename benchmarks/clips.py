@@ -15,7 +15,7 @@ import numpy as np
 from av.video.frame import PictureType
 
 FPS = 10
-_STILL_FRAMES = 200
+_STILL_FRAMES = 900
 # As cameras encode: a key frame every two seconds, and no frame that waits for a later one.
 _AS_A_CAMERA = {"preset": "veryfast", "bf": "0", "g": str(2 * FPS)}
 

@@ -41,7 +41,12 @@ def grown(boxes: Array, shares: Array) -> Array:
     return np.concatenate([boxes[..., :2] - extra, boxes[..., 2:] + extra], axis=-1)
 
 
-def cut_sides(box: Array, size_wh: Array) -> Array:
-    """For each of the box's four sides, whether it lies on the frame's edge or beyond."""
-    margin = np.maximum(_NEAR_EDGE * sizes(box), _NEAR_EDGE_OF_FRAME * size_wh)
+def cut_sides(box: Array, size_wh: Array, whole_size: Array | float = 0) -> Array:
+    """For each of the box's four sides, whether it lies on the frame's edge or beyond.
+
+    The box around an object's last corner is as inexact as that of its `whole_size`.
+    """
+    margin = np.maximum(
+        _NEAR_EDGE * np.maximum(sizes(box), whole_size), _NEAR_EDGE_OF_FRAME * size_wh
+    )
     return np.concatenate([box[..., :2] <= margin, box[..., 2:] >= size_wh - margin], axis=-1)

@@ -126,7 +126,8 @@ class Client(BaseClient):
         """
         parameters |= {"lines": lines, "zones": zones, "fps": fps, "concurrency": concurrency}
         parameters |= {"rgb": rgb, "jpeg_quality": jpeg_quality, "ca_file": ca_file}
-        return track(self._core, self._loop.submit, source, stop, **parameters)
+        # By way of `self`, which keeps the client open for as long as the events are read.
+        return track(self._core, lambda call: self._loop.submit(call), source, stop, **parameters)
 
     def watch(
         self, site: FilePath, *, stop: threading.Event | None = None, **options: Any

@@ -29,6 +29,8 @@ _CONFIRMING_FRAMES = 3
 # its motion says little about where it is, and before it ends.
 _BLINK_SECONDS, _COASTING_SECONDS, _LOST_SECONDS = 0.25, 1, 5
 _STILL_SECONDS = 0.1
+# In a still scene, a missed object is sought this often, so that a flicker doesn't end its track.
+_SEEKING_SECONDS = 0.85
 
 
 class Matcher:
@@ -44,8 +46,12 @@ class Matcher:
 
     @property
     def has_doubts(self) -> bool:
-        """Whether a new track still needs frames before it is believed."""
-        return any(not x.number and x.frames < _CONFIRMING_FRAMES for x in self.tracklets)
+        """Whether a new track still needs frames, or a missed one is due to be sought again."""
+        is_due = self._time - self._searched >= _SEEKING_SECONDS
+        return any(
+            (is_due and x.seen < self._time) if x.number else x.frames < _CONFIRMING_FRAMES
+            for x in self.tracklets
+        )
 
     def hold(self, time: float) -> None:
         """Goes on to a frame that looks like the last, so that every object is where it was."""

@@ -15,7 +15,7 @@ _FAINT, _CLEAR, _STARK = 8, 20, 100
 _LARGE_SHARE = 0.005
 # The seconds between two calls, after a clear change, a faint one, and none. They are a little
 # short, since frame rates are seldom exact.
-_CLEAR_WAIT, _FAINT_WAIT, _LONGEST_WAIT = 0.095, 0.195, 0.995
+_CLEAR_WAIT, _FAINT_WAIT, _LONGEST_WAIT = 0.095, 0.195, 4.995
 
 
 class ChangeDetector:

@@ -38,6 +38,7 @@ class Trajectory:
         self._monitors = self._new_monitors()
         self._size = np.zeros(2)
         self._strides: deque[TimedBox] = deque(maxlen=2)
+        self._seen: Box | None = None
         self._first: TimedBox
         self._latest: TimedBox
         self.crossings: list[Crossing] = []
@@ -48,7 +49,12 @@ class Trajectory:
         return _as_box(self._latest[1])
 
     def see(self, time: float, box: Box) -> None:
-        seen = np.array(box, float)
+        if box == self._seen:
+            # In a still scene this is nearly all that a frame costs.
+            self._latest = time, self._latest[1]
+            self._add([each.see(time, self.whole_box) for each in self._monitors])
+            return
+        self._seen, seen = box, np.array(box, float)
         whole = _restored(seen, self._size, self._size_wh)
         self._latest, self._size = (time, whole), whole[2:] - whole[:2]
         self._add([each.see(time, self.whole_box) for each in self._monitors])
@@ -122,7 +128,7 @@ class Trajectory:
 
 def _restored(box: Array, size: Array, size_wh: Array) -> Array:
     """The box, grown to `size` across any edge of the frame that cuts it."""
-    low, high = cut_sides(box, size_wh).reshape(2, 2)
+    low, high = cut_sides(box, size_wh, size).reshape(2, 2)
     missing = np.maximum(size - (box[2:] - box[:2]), 0) * (low != high)
     whole: Array = box + np.concatenate([-missing * low, missing * high])
     return whole

@@ -61,6 +61,14 @@ def test_an_object_and_its_part_each_have_their_mask(served, image):
     assert overlap(spot["mask"], image, "blue") > 0.97
 
 
+def test_a_track_s_classifier_gets_its_mask(served, image):
+    (red,) = served.predict(image, classes="red").objects
+    frames = list(served.client.track([image] * 3, classes="red", masks=True))
+    assert frames[-1].skipped == {}
+    assert np.abs(np.subtract(frames[-1].features["alone"], red.features["alone"])).mean() < 0.02
+    assert frames[-1].parts["spot"][0].mask is None
+
+
 def test_photos_in_one_batch_keep_their_own_masks(served):
     images = [
         shapes.discs((400 + 40 * n, 300), red=(30 * n, 20, 150 + 40 * n, 250)) for n in range(6)

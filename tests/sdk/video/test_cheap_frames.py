@@ -6,7 +6,7 @@ from concurrent.futures import Future
 import numpy as np
 import pytest
 
-from closeup import Classification, DetectedObject, Track, TrackedFrame
+from closeup import Classification, Client, DetectedObject, Track, TrackedFrame
 from closeup._sources.frames import Frame
 from closeup._tracking.answers import GivenAnswers
 from closeup._tracking.stillness import ChangeDetector
@@ -39,12 +39,22 @@ def noisy(frames):
     return [(x + random.normal(0, 3, x.shape)).clip(0, 255).astype(np.uint8) for x in frames]
 
 
-def test_a_still_scene_is_searched_once_a_second_and_keeps_its_track(paint, sent):
+def test_a_still_scene_is_seldom_searched_and_keeps_its_track(paint, sent):
     still = noisy([scene(red=(40, 40, 100, 100))] * 10) * 8
-    frames, (track,) = split(paint.client.track(still, fps=10, classifiers=[]))
-    assert len(sent) == 3 + 7
+    frames, (track,) = split(Client(paint.client.url).track(still, fps=10, classifiers=[]))
+    assert len(sent) == 3 + 1
     assert [len(each.objects) for each in frames] == [0, 0] + [1] * 78
     assert (track.start, track.end, track.frames) == (0, 7.9, 80)
+
+
+def test_a_still_object_that_is_missed_once_is_sought_again_before_its_track_ends():
+    found = DetectedObject(box=(9, 9, 50, 50), label="", class_id=0, score=1, classifications={})
+    tracker, events = SourceTracker(GivenAnswers(0.3), TrackerSettings()), []
+    for number in range(120):
+        objects = [] if number == 50 else [found] if tracker.needs_detections else None
+        events += tracker.step(Frame.of(number / 10, scene()), objects)
+    _, (track,) = split([*events, *tracker.finish()])
+    assert (track.start, track.end) == (0, 11.9)
 
 
 def test_an_object_that_stops_dead_and_drives_on_is_one_track(paint):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -178,3 +179,17 @@ def test_the_tracker_and_the_counts_work_alone():
         0,
     )
     assert "tracks  in  out" in str(counts)
+
+
+def test_a_last_corner_that_falls_short_of_the_edge_does_not_turn_a_car_around():
+    """The last boxes are YOLOX-Nano's, of a car that leaves a 1080p frame at the bottom right."""
+    boxes = [(700 + 40 * n, 180 + 45 * n, 1360 + 45 * n, 690 + 47 * n) for n in range(9)]
+    boxes += [(1091, 568, 1852, 1078), (1177, 592, 1913, 1074), (1266, 633, 1917, 1080)]
+    boxes += [(1369, 665, 1908, 1080), (1488, 727, 1919, 1074), (1556, 741, 1917, 1073)]
+    boxes += [(1641, 779, 1917, 1075), (1746, 825, 1919, 1065)]
+    tracker, pixels = Tracker([(0, 568, 1920, 568)]), np.zeros((1080, 1920, 3), np.uint8)
+    car = partial(DetectedObject, label="car", class_id=0, score=0.9, classifications={})
+    for number, box in enumerate([*boxes, None]):
+        tracker.update(number / 24, pixels, [car(box=box)] if box else [])
+    (track,) = tracker.finish()
+    assert [each.direction for each in track.crossings] == ["in"]

@@ -186,6 +186,9 @@ def test_scrfd_finds_a_face_that_fills_the_photo(models, tmp_path, layout):
     (config := tmp_path / "closeup.toml").write_text(f"[detector]\n{table}\n[parts.again]\n{table}")
     with cascades.serve(cascades.build(config, layout=layout)) as served:
         found = [served.predict(tmp_path / f"{name}.png").objects for name in pictures]
+        # Weak boxes all over the face must not keep it from being found.
+        best, *weak = served.predict(close, min_score=0.02, classifiers=[]).objects
+        assert (best.box, len(weak) > 3) == (found[0][0].box, True)
         flags = [f"--config={config}", f"--url={served.server.grpc_url}", f"--out={tmp_path}/out"]
         assert run(["check", *(f"{tmp_path}/{name}.png" for name in pictures), *flags]) == 0
     assert list(map(len, found)) == [1, 2, 1]
