@@ -1,6 +1,6 @@
 """What 1080p cameras cost: python -m benchmarks.cameras road.mp4 --line X1,Y1,X2,Y2
 
-docs/cameras.md describes it.
+docs/performance.md describes it.
 """
 
 import argparse

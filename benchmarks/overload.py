@@ -1,4 +1,4 @@
-"""The server under more than it can take. docs/operations.md has the figures and the method."""
+"""The server under more than it can take. docs/operations.md says what it should do."""
 
 import argparse
 import itertools

@@ -1,4 +1,4 @@
-"""The SDK's own cost, and the start of the command line. docs/sdk.md has the figures."""
+"""The SDK's own cost, and the start of the command line."""
 
 import itertools
 import subprocess

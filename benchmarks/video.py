@@ -1,6 +1,6 @@
 """Tracking beside two plain loops: python -m benchmarks.video road.mp4
 
-docs/video.md describes it.
+docs/performance.md describes it.
 """
 
 import argparse

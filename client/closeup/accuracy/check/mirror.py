@@ -1,7 +1,9 @@
 """Measures how well a detector agrees with itself on photos and on their mirror images.
 
 It needs no labels. A network that gets its pixels as in training finds the same objects in both.
-One that doesn't finds fewer, or boxes at random. docs/detectors.md has the figures.
+One that doesn't finds fewer, or boxes at random. In 24 COCO photos, 180 of
+YOLOX-Nano's 201 objects agree, and 152 of 173 with the other colour order. Its first weights give
+186 of 208, and 78 of 825 with pixels of the wrong scale.
 """
 
 import operator

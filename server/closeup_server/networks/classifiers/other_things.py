@@ -1,4 +1,7 @@
-"""When `names` answers "none of these". docs/own-classes.md has the measurements.
+"""When `names` answers "none of these".
+
+On crops of COCO's objects and on ImageNet photos, the constants refuse about 84% of other things,
+and up to 8% of those that the names are meant for. For bare adjectives it is 57% and 14%.
 
 SigLIP's own score doesn't tell: "helmet" gets more on a bear than on many a person. So the names
 also compete with common things, which the model scores far higher where they are what it sees.
