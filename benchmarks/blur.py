@@ -96,9 +96,10 @@ def main() -> None:
     print(f"{len(faces)} faces, and {len(empty)} photos without people")
     rows = []
     with serving('model = "yunet"') as client:
-        usual = client.describe().min_score
-        rows.append([f"`--min-score {usual}`", *row(client, {"min_score": usual}, faces, empty)])
         rows.append(["None", *row(client, {}, faces, empty)])
+        for score in (0.3, client.describe().min_score):
+            cells = row(client, {"min_score": score}, faces, empty)
+            rows.append([f"`--min-score {score}`", *cells])
     with serving('model = "yunet"\ntiles = 640') as client:
         rows.append(["`--tiles 640`", *row(client, {}, faces, empty)])
     headers = ["Flags", *(f"{each} px" for each in _WIDTHS), "Hidden for nothing"]

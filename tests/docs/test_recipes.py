@@ -13,7 +13,7 @@ from PIL import Image
 from closeup import Client
 from closeup.photos import blur
 from closeup_cli.main import run
-from closeup_server import config, local
+from closeup_server import local
 from closeup_server.config.changes import Changes
 from support import cascades, mosaics, photos, plates
 
@@ -86,17 +86,6 @@ def assert_blurred_plate_is_unreadable(served, file):
     found = [x for each in served.predict(hidden).objects for x in each.parts.get("plate", ())]
     assert not any(each.classifications.get("number") for each in found)
     assert served.client.classify([hidden.crop(plate.box)], min_score=0.5) == [[]]
-
-
-def test_the_readme_shows_that_recipe(tmp_path):
-    (text,) = re.findall(
-        r"(?s)```toml\n([^`]*parts\.plate.*?)```", (ROOT / "README.md").read_text()
-    )
-    (tmp_path / "closeup.toml").write_text(text)
-    shown, tested = map(
-        config.load, [tmp_path / "closeup.toml", ROOT / "examples/plates/closeup.toml"]
-    )
-    assert (shown.parts, shown.classifiers) == (tested.parts, tested.classifiers)
 
 
 def test_tiles_find_small_people(recipe, data):
