@@ -27,6 +27,8 @@ class _Line(NamedTuple):
 def read(given: Path, names_file: Path | None, folder: Path, labels: list[str]) -> Truth:
     """Reads a folder of labels, or a data.yaml's. Without names, the ids are the detector's."""
     if yolo_dataset.is_yaml(given) and not given.is_dir():
+        if all((folder / each).is_dir() for each in ("images", "labels")):
+            folder /= "images"
         given, names_file = _labels_beside(folder), names_file or given
     if not given.is_dir():
         raise CloseupError(f"There is no folder {given}. --yolo takes one, or a data.yaml.")
