@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	&& echo $$p && break; done)
 BIN := .venv/bin
 DEVICE ?= cpu
-EXTRAS := server,openvino,bench,eval,search,video,web,watch,dev
+EXTRAS := server,openvino,bench,eval,dataset,search,video,web,watch,dev
 PHOTOS ?= build/demo
 MINUTES ?= 15
 IMAGE ?= closeup
@@ -19,7 +19,8 @@ test test-slow: export PYTHONDONTWRITEBYTECODE :=
 test test-slow: export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 
 .PHONY: setup demo-photos demo bench soak test lint format repository image up down verify-gpu \
-	verify-embedded test-install test-slow test-container-versions test-upstream constraints clean
+	verify-embedded test-install test-slow test-container-versions test-upstream \
+	test-label-studio constraints clean
 
 setup: .venv/installed
 
@@ -117,7 +118,13 @@ test-container-versions:
 test-upstream:
 	$(PYTHON) -m venv .venv-upstream
 	.venv-upstream/bin/python -m pip install --editable '.[$(EXTRAS),timm]' transformers sentencepiece
-	.venv-upstream/bin/pytest tests/upstream
+	.venv-upstream/bin/pytest tests/upstream --ignore tests/upstream/test_label_studio.py
+
+# Label Studio's SDK needs NumPy 2, so it gets an environment of its own.
+test-label-studio: setup
+	$(PYTHON) -m venv .venv-label-studio
+	.venv-label-studio/bin/python -m pip install --no-compile 'label-studio-sdk==2.1.*'
+	$(BIN)/pytest tests/upstream/test_label_studio.py
 
 # Pins the newest versions that resolve together.
 constraints:

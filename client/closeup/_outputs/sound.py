@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import av
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
 
 from closeup._sources import names
 from closeup._sources.decoding import Video
@@ -74,6 +74,6 @@ class Sound:
     def _decoded(self) -> Iterator[av.AudioFrame]:
         """Damage leaves a gap. The reader of the pictures reports a damaged file."""
         with suppress(av.FFmpegError):
-            for packet in self._track.container.demux(self._track):
+            for packet in cast(InputContainer, self._track.container).demux(self._track):
                 with suppress(av.FFmpegError):
                     yield from self._track.decode(packet)

@@ -28,6 +28,7 @@ from closeup.photos import (
     upgrading,
 )
 from closeup.photos.blurring import BlurredFolder
+from closeup.photos.dataset import check_folder, check_format, open_dataset
 from closeup.photos.inputs import STANDARD_INPUT, Inputs, gather
 from closeup.photos.paths import absolute, is_within
 from closeup.photos.pictures import PictureWriter
@@ -54,20 +55,32 @@ class PhotoJob(Job):
     transparent: bool = field(default=False, kw_only=True)
     """Save the crops as PNG files in which only each object's mask shows."""
     resume: bool = field(default=False, kw_only=True)
-    """Go on with `out` where an earlier run was interrupted."""
+    """Go on with `out` or `dataset` where an earlier run was interrupted."""
     sort: Path | None = field(default=None, converter=optional_path, kw_only=True)
     """A folder for a copy of each photo, with a folder in it for each label."""
     sort_by: str | None = field(default=None, kw_only=True)
     """A classifier, or "detector". By default it is the first classifier."""
     link: bool = field(default=False, kw_only=True)
     """Sort links to the photos, not copies."""
+    dataset: Path | None = field(default=None, converter=optional_path, kw_only=True)
+    """A folder for the photos and their labels, as a trainer or a labelling tool opens them."""
+    dataset_format: str | None = field(default=None, kw_only=True)
+    """One of "yolo", which is the default, "coco" and "label-studio"."""
+    dataset_by: str | None = field(default=None, kw_only=True)
+    """A classifier whose answers are the classes, or a part whose objects are the labelled ones."""
     concurrency: int = field(default=8, kw_only=True)
     """Photos in flight."""
     summary: PhotoSummary = field(init=False, factory=PhotoSummary)
     """The latest run's, also if that was interrupted."""
 
     def __attrs_post_init__(self) -> None:
-        self._check_arguments(resume="out", sort_by="sort", link="sort", transparent="crops")
+        self._check_arguments(sort_by="sort", link="sort", transparent="crops")
+        self._check_arguments(dataset_format="dataset", dataset_by="dataset")
+        if self.resume and not (self.out or self.dataset):
+            raise ValueError("--resume needs --out or --dataset")
+        if self.dataset and self.blur:
+            raise ValueError("--dataset shows what --blur hides. Run it on the blurred photos.")
+        check_format(self.dataset_format)
         if self.out and os.path.exists(self.out) and not self.out.is_file():  # noqa: PTH110
             raise ValueError(f"--out must be a file, and {self.out} is not one")
         if self.concurrency < 1:
@@ -123,10 +136,13 @@ class PhotoJob(Job):
     @property
     def _writes_masks(self) -> bool:
         is_json = formats.name_for(self.format, self.out) in ("jsonl", "coco")
-        return bool(is_json or self.draw or self.transparent)
+        return bool(is_json or self.draw or self.transparent or self.dataset)
 
     def _check_outputs(self, server: Server, inputs: Inputs) -> Outputs:
-        if not any((self.out, self.report, self.draw, self.crops, self.sort, self.blur)):
+        places = (self.out, self.report, self.draw, self.crops, self.sort, self.blur)
+        if self.dataset:
+            check_folder(self.dataset, inputs, places)
+        if not any(places):
             return Outputs()
         given = [path for path, kind in inputs.files.items() if kind in ("photo", "video")]
         given += [Path("/dev/stdin")] * (STANDARD_INPUT in self.paths)
@@ -174,15 +190,20 @@ class PhotoJob(Job):
             opened = results_file.to_file(
                 form, self.out, settings, inputs.stamps, self.resume, recheck
             )
-        with opened as results:
-            self.summary.can_resume = bool(self.out)
+        adding = open_dataset(self.dataset, self.dataset_format, self.dataset_by, session, inputs)
+        with adding as dataset, opened as results:
+            self.summary.can_resume = bool(self.out or dataset)
             sorter = None
             if self.sort:
                 sorter = Sorter(self.sort, sort_by, self.link, inputs, results.earlier, outputs)
             if self.blur:
                 own_folders.make(self.blur, inputs)
             pictures.begin(results.earlier, sorter, blurred)
-            writer = PhotoWriter(inputs, results, pictures, self.summary)
+            # A photo is done once each output that keeps a record has it.
+            records = [results.is_finished] if self.out else []
+            records += [dataset.has] if dataset else []
+            to_do = [x for x in inputs.photos if not (self.resume and all(y(x) for y in records))]
+            writer = PhotoWriter(inputs, to_do, results, pictures, dataset, self.summary)
             with writer.reporting(self.report):
                 yield writer
         self.summary.can_resume = False

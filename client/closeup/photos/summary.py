@@ -18,11 +18,11 @@ class PhotoSummary:
     failed: dict[Path, str] = field(default_factory=dict)
     """Each file without a result, and why."""
     without_pictures: dict[Path, str] = field(default_factory=dict)
-    """Each photo that has its result but lacks a picture or a sorted copy, and why."""
+    """Each photo that has its result but lacks a picture, a copy or its place in the data set."""
     skipped: Counter[str] = field(default_factory=Counter)
     """The files that are no photos of the job: "other", "video", "hidden" or "ours"."""
     can_resume: bool = False
-    """Whether the job was interrupted, and `out` holds its results so far."""
+    """Whether the job was interrupted, and `out` or `dataset` holds its work so far."""
     advice: str = ""
     """What the detector saw in the photos that `classes` left without an object."""
 

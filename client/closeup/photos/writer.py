@@ -9,6 +9,7 @@ from closeup._images import picture_of
 from closeup._outputs.report import report_file
 from closeup._outputs.report.gallery import Origin
 from closeup._outputs.report.report import Report
+from closeup.photos.dataset import Dataset
 from closeup.photos.inputs import STANDARD_INPUT, Inputs
 from closeup.photos.paths import absolute
 from closeup.photos.pictures import PictureWriter
@@ -19,13 +20,16 @@ from closeup.photos.summary import PhotoSummary
 
 class PhotoWriter:
     def __init__(
-        self, inputs: Inputs, results: ResultWriter, pictures: PictureWriter, summary: PhotoSummary
+        self,
+        inputs: Inputs,
+        to_do: list[Path],
+        results: ResultWriter,
+        pictures: PictureWriter,
+        dataset: Dataset | None,
+        summary: PhotoSummary,
     ) -> None:
         self._inputs, self._results, self._pictures = inputs, results, pictures
-        self._summary, self.to_do = (
-            summary,
-            [x for x in inputs.photos if not results.is_finished(x)],
-        )
+        self._dataset, self._summary, self.to_do = dataset, summary, to_do
         summary.to_do, summary.done_before = len(self.to_do), summary.to_do - len(self.to_do)
         self._report: Report | None = None
 
@@ -35,6 +39,8 @@ class PhotoWriter:
         entry = Entry(file=absolute(photo), size=size, time=time)
         self._results.require_same_build(result)
         entry, cause = self._pictures.write(photo, result, entry)
+        if self._dataset and not cause:
+            cause = self._dataset.add(photo, result)
         self._results.add(photo, result, entry)
         self._summary.to_do -= 1
         self._summary.done += not cause

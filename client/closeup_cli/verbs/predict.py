@@ -24,7 +24,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     form("--format", choices=("table", "jsonl", "csv", "coco"), help="default by --out, or table")
     form("--json", dest="format", action="store_const", const="jsonl", help="--format jsonl")
     flag("--out", type=Path, metavar="FILE", help="write them there, not to standard output")
-    flag("--resume", action="store_true", help="go on with --out where a run was interrupted")
+    flag("--resume", action="store_true", help="go on with --out or --dataset after a stop")
     flags.add_report(results)
 
     flag = parser.add_argument_group("pictures").add_argument
@@ -38,6 +38,11 @@ def _add_flags(parser: ArgumentParser) -> None:
     meaning = "a classifier, or detector; default: the first classifier"
     flag("--sort-by", metavar="NAME", help=meaning)
     flag("--link", action="store_true", help="make --sort link to the photos, not copy them")
+
+    flag = parser.add_argument_group("a training set").add_argument
+    flag("--dataset", type=Path, metavar="DIR", help="add the photos and their labels there")
+    flag("--dataset-format", choices=("yolo", "coco", "label-studio"), help="default: yolo")
+    flag("--dataset-by", metavar="NAME", help="take this classifier's labels, or this part's")
 
     parameter_flags.add(parser)
     connection = parser.add_argument_group("connection")
@@ -66,7 +71,8 @@ def _run(args: Namespace) -> int:
             )
     except (KeyboardInterrupt, CloseupError):
         if job.summary.can_resume:
-            log.warning("%s is unfinished. To go on, run this command with --resume.", job.out)
+            place = job.out or job.dataset
+            log.warning("%s is unfinished. To go on, run this command with --resume.", place)
             log.info("%s", job.summary)
         raise
     if summary.advice:
@@ -88,6 +94,7 @@ VERB = Verb(
         "predict photos/ --report report.html",
         "predict 'photos/**/*.jpg' --classes person --crops people/",
         "predict photos/ --find 'traffic cone,license plate'",
+        "predict photos/ --find 'traffic cone' --dataset cones/",
         "predict photos/ --detector yunet --blur hidden/",
         "predict photos/ --examples birds/ --classes bird",
         "predict photos/ --url grpc://localhost:8001 --json | jq .file",

@@ -33,7 +33,7 @@ class BlurSearch:
         """For a request whose result also serves other outputs."""
         if chosen is not None:
             self.parameters["classifiers"] = [*chosen, *self._parts]
-        self._for_boxes_only = self.parameters | {"classifiers": self._parts}
+        self._for_boxes_only: dict[str, Any] = self.parameters | {"classifiers": self._parts}
         self._for_boxes_only |= {"masks": False} if cascade.has_masks else {}
 
     def boxes(self, picture: Image.Image, result: Result | None = None) -> list[Box]:
