@@ -41,14 +41,21 @@ def chromium():
 
 @contextmanager
 def tab(browser, url, **options):
-    """It fails on a script's error, and on any request to another place."""
+    """It fails on a script's error, and on any request to a place that it hasn't opened."""
     faults = []
-    own = (url, "blob:", "data:")
+    own = {url, "blob:", "data:"}
+
+    def check(sent):
+        if sent.is_navigation_request() and sent.url.startswith("http://127.0.0.1:"):
+            own.add(sent.url)
+        elif not sent.url.startswith(tuple(own)):
+            faults.append(sent.url)
+
     with browser.new_context(**options) as context:
         context.set_default_timeout(_PATIENCE_MS)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+        page.on("request", check)
         page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
         # Playwright starts to catch these only some time after the first listener is added.
         page.on("filechooser", lambda _: None)

@@ -14,10 +14,10 @@ from closeup_runtime.settings import Limits
 
 
 @contextmanager
-def in_front_of(url, origins=(), is_shared=False, **limits):
+def in_front_of(url, origins=(), is_shared=False, port=0, owns_server=False, **limits):
     """Yields its address."""
     client = AsyncClient(url, retries=0)
-    application = app.create(client, Access(origins, is_shared), Limits(**limits))
+    application = app.create(client, Access(origins, is_shared), Limits(**limits), owns_server)
     config = uvicorn.Config(
         application, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=1
     )
@@ -27,7 +27,9 @@ def in_front_of(url, origins=(), is_shared=False, **limits):
         async with client:
             await server.serve([listener])
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        # Or each answer's body waits 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=lambda: asyncio.run(serve()))
         thread.start()
         try:

@@ -50,7 +50,7 @@ def application(routes: Sequence[Route], access: Access, page: Path = _PAGE) -> 
                 allow_methods=["GET", "POST"],
                 allow_headers=["*"],
                 allow_private_network=True,
-                expose_headers=["Retry-After"],
+                expose_headers=["*"],
             ),
         ],
         exception_handlers={ClientDisconnect: _to_no_one, **dict.fromkeys(errors, _refuse)},

@@ -31,12 +31,11 @@ def _refusal(error: Exception) -> RefusalError:
         case CloseupError():
             return _passed_on(error, 500, "internal")
         case HTTPException(status_code=405):
-            return RefusalError(
-                405, "method_not_allowed", "/openapi.json lists each route's method"
-            )
+            allowed = (error.headers or {}).get("Allow")
+            return RefusalError(405, "method_not_allowed", f"this route takes {allowed}")
         case HTTPException(status_code=404):
-            return RefusalError(404, "not_found", "/openapi.json lists the routes")
-    return RefusalError(500, "internal", "the log of `closeup web` has the details")
+            return RefusalError(404, "not_found", "there is nothing at this path; the page is at /")
+    return RefusalError(500, "internal", "the server's log has the details")
 
 
 def _passed_on(error: CloseupError | RequestError, status: int, otherwise: str) -> RefusalError:

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from closeup.web.preview import LONGEST_SIDE
+from closeup.web.preview import LONGEST_SIDE, TRANSPARENCY_HEADER
 from closeup.web.uploads import FIELD
 from closeup_runtime.contract.parameters import FOR_A_PHOTO, Kind
 from closeup_runtime.settings import LOWEST_SCORE
@@ -102,6 +102,7 @@ _SCHEMAS = {
             "class_min_score": _by_name(_NUMBER),
             "size": _means(_or_null(_list(_WHOLE, 2)), "The detector input's height and width"),
             "stretches": _means(_SWITCH, "A photo loses its aspect ratio in that input"),
+            "file_mib": _means(_NUMBER, "The largest file that can be sent"),
         }
     ),
     "Health": _record({"status": {"const": "ready"}}),
@@ -134,14 +135,24 @@ _PHOTO = {
 
 
 def document() -> Schema:
-    predict = _operation("predict", "Find and classify the objects in a photo", _json("Result"))
-    predict["description"] = "NAME.top_k and NAME.min_score set these for the classifier NAME."
+    jpeg = {"image/jpeg": {"schema": _FILE}}
+    answers = _json("Result") | jpeg
+    predict = _operation("predict", "Find and classify the objects in a photo", answers)
+    predict["description"] = (
+        "With Accept: image/jpeg, the answer is the photo with the result drawn on it. "
+        "NAME.top_k and NAME.min_score set these for the classifier NAME."
+    )
     predict["parameters"] = [
         {"name": each.name, "in": "query", "description": each.meaning, "schema": _KINDS[each.kind]}
         for each in FOR_A_PHOTO
     ]
-    jpeg = {"image/jpeg": {"schema": _FILE}}
-    preview = _operation("preview", f"The photo, upright, at most {LONGEST_SIDE} pixels long", jpeg)
+    preview = _operation("preview", "The photo as the server sees it", jpeg)
+    full_size = f"Don't shrink it to {LONGEST_SIDE} pixels"
+    preview["parameters"] = [
+        {"name": "full_size", "in": "query", "description": full_size, "schema": _SWITCH}
+    ]
+    dropped = {"description": "Only if the file had some", "schema": {"const": "dropped"}}
+    preview["responses"]["200"]["headers"] = {TRANSPARENCY_HEADER: dropped}
     labels = "The labels, classifiers and parts"
     describe = _operation("describe", labels, _json("Cascade"), (403, 500, 503))
     health = _operation("health", "Whether the cascade answers", _json("Health"), (403, 503))

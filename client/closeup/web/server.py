@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import define, field
 
-from closeup import AsyncClient, CloseupError
+from closeup import AsyncClient, CloseupError, LocalServer
 from closeup._jobs.servers import Server, client_settings
 from closeup._progress import ignore
 from closeup.web import origins
@@ -46,7 +46,8 @@ class WebServer:
             from closeup_runtime.settings import Limits
 
         async def serve(client: AsyncClient) -> None:
-            application = app.create(client, listener.access, Limits(file_mib=self.file_mib))
+            limits, owns_server = Limits(file_mib=self.file_mib), isinstance(server, LocalServer)
+            application = app.create(client, listener.access, limits, owns_server)
             async with client:
                 try:
                     await client.wait_until_ready(2)

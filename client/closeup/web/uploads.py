@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -23,13 +23,28 @@ _FILES_HELD = 8
 _SILENT_SECONDS = 60
 
 
+class _TooLargeError(Exception):
+    pass
+
+
 class Uploads:
-    def __init__(self, file_mib: float) -> None:
-        self._file_mib, self._most_bytes = file_mib, int(file_mib * 2**20)
+    """Receives photos of up to `file_mib`. `true_limit` gives the server's limit if it is lower."""
+
+    def __init__(self, file_mib: float, true_limit: Callable[[], Awaitable[float]]) -> None:
+        self._most_bytes, self._true_limit = int(file_mib * 2**20), true_limit
         self._room = Room(_FILES_HELD * (self._most_bytes + _FORM_BYTES))
 
     @asynccontextmanager
     async def photo(self, request: Request) -> AsyncIterator[bytes]:
+        try:
+            async with self._received(request) as file:
+                yield file
+        except _TooLargeError:
+            message = f"a file may have {await self._true_limit():g} MiB"
+            raise RefusalError(413, "file_too_large", message) from None
+
+    @asynccontextmanager
+    async def _received(self, request: Request) -> AsyncIterator[bytes]:
         kind = request.headers.get("content-type", "")
         is_form = kind.lower().startswith("multipart/form-data")
         limit = self._most_bytes + _FORM_BYTES * is_form
@@ -48,7 +63,7 @@ class Uploads:
 
     def _check(self, size: int, limit: int) -> None:
         if size > limit:
-            raise RefusalError(413, "file_too_large", f"a file may have {self._file_mib:g} MiB")
+            raise _TooLargeError
 
 
 def _in_form(content_type: str, chunks: list[bytes]) -> bytes:

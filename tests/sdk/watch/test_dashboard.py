@@ -44,7 +44,8 @@ def test_the_metrics_and_the_guards(run):
     for header in ({"Host": "evil.example"}, {"Origin": "http://evil.example"}):
         assert requests.get(f"{run.url}/cameras/0", headers=header).status_code == 403
     for path in ("cameras/1", "cameras/9", "snapshots/..%2Fsite.toml"):
-        assert requests.get(f"{run.url}/{path}").status_code == 404
+        response = requests.get(f"{run.url}/{path}")
+        assert (response.status_code, "openapi" in response.text) == (404, False)
     assert "s3cret" not in requests.get(f"{run.url}/state").text
 
 

@@ -6,6 +6,7 @@ import io
 import select
 import socket
 import tempfile
+import threading
 from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
@@ -17,7 +18,7 @@ import requests
 from PIL import Image
 
 from closeup import Result
-from closeup.web import schema, uploads
+from closeup.web import WebServer, schema, uploads
 from closeup_runtime.contract.parameters import FOR_A_PHOTO
 from support import photos
 from support.checks import assert_same, until
@@ -98,6 +99,45 @@ def test_parameters(web):
     assert len(objects(f'classes=["{first}","{second}"]')) == 2
     (found,) = objects("boxes=[[0,0,99,99]]&classifiers=red&red.top_k=3")
     assert {name: len(x) for name, x in found["classifications"].items()} == {"red": 3}
+
+
+@pytest.mark.parametrize(
+    ("accept", "kind"),
+    [
+        ("image/jpeg", "image/jpeg"),
+        ("Image/*, */*", "image/jpeg"),
+        ("application/json; q=0.5, image/jpeg", "image/jpeg"),
+        ("image/jpeg;q=0", "application/json"),
+        ("image/jpeg, application/json", "application/json"),
+        ("text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2", "application/json"),
+        (None, "application/json"),
+    ],
+)
+def test_accept_chooses_the_answer_s_type(web, accept, kind):
+    response = call(web, "/predict", data=photos.painted((8, 8)), headers={"Accept": accept})
+    assert (response.status_code, response.headers["content-type"]) == (200, kind)
+
+
+def test_the_photo_comes_back_upright_with_the_boxes_that_were_asked_for(web):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    upright = photos.canvas((640, 480), red=(64, 64, 192, 160), blue=(384, 256, 512, 352))
+    file = photos.encode(upright.rotate(90, expand=True), "TIFF", exif=exif)
+    (blue,) = call(web, "/predict?classes=blue", data=file).json()["objects"]
+    accept = {"Accept": "image/jpeg"}
+    drawn = call(web, "/predict?classes=blue", data=file, headers=accept).content
+    changed = np.abs(np.asarray(Image.open(io.BytesIO(drawn)), int) - upright).mean(axis=2) > 40
+    x1, y1, x2, y2 = map(round, blue["box"])
+    assert changed[y1:y2, [x1 - 1, x2]].all()
+    assert changed[40:170, 40:200].mean() < 0.005
+    assert refusal(call(web, "/predict", data=b"", headers=accept)) == (400, "image_empty")
+
+
+@pytest.mark.parametrize("route", ["/predict", "/preview"])
+def test_a_guessed_parameter_is_refused_with_the_way_to_draw(web, route):
+    response = call(web, f"{route}?draw=true", data=PHOTO)
+    assert refusal(response) == (400, "parameter_unknown")
+    assert "Accept: image/jpeg" in response.json()["message"]
 
 
 @pytest.mark.parametrize(
@@ -230,6 +270,22 @@ def test_the_server_s_own_unavailability_is_passed_on(web, paint):
     until(lambda: call(web, "/health").ok)
 
 
+def test_the_job_serves_until_it_is_told_to_stop(paint):
+    stop, answers = threading.Event(), []
+
+    def ask(url):
+        try:
+            answers.append(call(url, "/predict", data=PHOTO).json())
+        finally:
+            stop.set()
+
+    def on_ready(url):
+        threading.Thread(target=ask, args=[url]).start()
+
+    WebServer(port=0).run(paint.client, on_ready=on_ready, stop=stop)
+    assert len(answers[0]["objects"]) == 2
+
+
 def test_without_a_server(closed_port):
     with in_front_of(f"grpc://127.0.0.1:{closed_port}") as alone:
         for path, body in (("/predict", PHOTO), ("/describe", None), ("/health", None)):
@@ -280,6 +336,33 @@ def test_a_shared_server_takes_any_address_and_still_no_foreign_name(paint):
         assert call(shared, "/health", headers={"Host": "other.example"}).status_code == 403
 
 
+def test_the_log_names_a_refused_origin_once_and_stays_bounded(paint, caplog):
+    origins = ["null", "null", *(f"http://{number}.example" for number in range(60))]
+    with in_front_of(paint.server.grpc_url) as web, requests.Session() as session:
+        for origin in origins:
+            assert session.get(f"{web}/health", headers={"Origin": origin}).status_code == 403
+    assert len(caplog.messages) == 50
+    assert caplog.messages[0].endswith("--allow-origin '*'")
+    assert caplog.messages[1].endswith("--allow-origin http://0.example")
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "alpha", "header"),
+    [
+        *((kind, "RGBA", 0, "dropped") for kind in ("PNG", "WEBP", "TIFF")),
+        ("PNG", "LA", 254, "dropped"),
+        ("GIF", "RGBA", 0, "dropped"),
+        ("PNG", "RGBA", 255, None),
+        ("JPEG", "RGB", 0, None),
+    ],
+)
+def test_a_preview_says_when_it_drops_transparency(web, kind, mode, alpha, header):
+    picture = Image.new("RGBA", (16, 16), "red")
+    picture.putpixel((3, 3), (0, 0, 255, alpha))
+    response = call(web, "/preview", data=photos.encode(picture.convert(mode), kind))
+    assert (response.status_code, response.headers.get("closeup-transparency")) == (200, header)
+
+
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_preview_is_upright_and_bounded(web):
     exif = Image.Exif()
@@ -291,6 +374,9 @@ def test_a_preview_is_upright_and_bounded(web):
 
     long = call(web, "/preview", data=photos.painted((8192, 8)))
     assert Image.open(io.BytesIO(long.content)).size == (4096, 4)
+    whole = call(web, "/preview?full_size=true", data=photos.painted((8192, 8)))
+    assert Image.open(io.BytesIO(whole.content)).size == (8192, 8)
+    assert refusal(call(web, "/preview?full_size=2", data=PHOTO)) == (400, "parameter_invalid")
     for file, code in (
         (photos.declaring(12_000, 12_000), "image_too_large"),
         (photos.cut_short(), "image_truncated"),

@@ -9,7 +9,7 @@ export class Camera {
   #layout;
   #size;
   #isVisible = true;
-  #picture = element("img");
+  #picture = element("img", { hidden: true });
   #status = element("p", { className: "pill" });
   #failure = element("p", { className: "banner", hidden: true });
   #counts = element("div", { className: "counts" });
@@ -22,6 +22,7 @@ export class Camera {
     [this.name, this.#index] = [name, index];
     this.#picture.alt = `The latest frame of ${name}`;
     this.#editor = new ShapeEditor(name, this.#overlay);
+    this.#editor.panel.hidden = true;
     const header = element("header", {}, element("h2", {}, name), this.#status);
     const picture = element("div", { className: "picture" }, this.#picture, this.#overlay);
     const parts = [header, this.#failure, picture, this.#counts, this.#editor.panel];
@@ -34,6 +35,7 @@ export class Camera {
     const dropped = state.dropped ? `, ${state.dropped.toLocaleString("en")} dropped` : "";
     this.#status.dataset.state = state.failure ? "down" : state.frames ? "ready" : "";
     this.#status.textContent = `${counted(state.tracks, "track")}, ${counted(state.frames, "frame")}${dropped}`;
+    this.card.classList.toggle("stale", Boolean(state.failure));
     Object.assign(this.#failure, { hidden: !state.failure, textContent: state.failure });
     if (state.frames && state.frames !== this.#frames && this.#isVisible) {
       this.#frames = state.frames;
@@ -48,6 +50,7 @@ export class Camera {
     const bytes = Uint8Array.from(atob(jpeg), (each) => each.charCodeAt(0));
     this.#picture.src = URL.createObjectURL(new Blob([bytes], { type: "image/jpeg" }));
     this.#size = size;
+    this.#picture.hidden = this.#editor.panel.hidden = false;
     this.#overlay.setAttribute("viewBox", `0 0 ${size.join(" ")}`);
     this.#overlay.setAttribute("font-size", (13 * size[0]) / Math.max(this.#overlay.clientWidth, 200));
     this.#boxes.replaceChildren(

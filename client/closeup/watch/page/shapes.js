@@ -39,7 +39,7 @@ export class ShapeEditor {
   #draft = svg("g");
   #name = element("input", { ariaLabel: "Name", oninput: () => this.#render() });
   #undo = element("button", { onclick: () => this.#render(this.#points.slice(0, -1)) }, "Undo");
-  #done = element("button", { onclick: () => this.#begin(undefined, "", [], false) }, "Close");
+  #done = element("button", { onclick: () => this.#close() }, "Close");
   #result = element("div");
 
   constructor(camera, overlay) {
@@ -55,6 +55,11 @@ export class ShapeEditor {
   /** Shows the TOML of a zone or a line that the camera has. */
   choose(kind, { name, points }) {
     if (!this.#isDrawing) this.#begin(kind, name, points, false);
+  }
+
+  #close() {
+    this.#begin(undefined, "", [], false);
+    this.panel.querySelector("button").focus();
   }
 
   #begin(kind, name, points, isDrawing) {

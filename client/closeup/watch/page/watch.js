@@ -4,6 +4,7 @@ import { Camera } from "./camera.js";
 import { byId, counted, element, say } from "./dom.js";
 
 const PAUSE_MS = 250;
+const PATIENCE_MS = 10_000;
 let cameras = [];
 
 function eventRow(event) {
@@ -23,7 +24,7 @@ function showEvents(events) {
 }
 
 async function refresh() {
-  const state = await (await fetch("state")).json();
+  const state = await (await fetch("state", { signal: AbortSignal.timeout(PATIENCE_MS) })).json();
   // After a restart, the site may have other cameras.
   if (String(cameras.map((each) => each.name)) !== String(state.cameras.map((each) => each.name))) {
     cameras = state.cameras.map((each, index) => new Camera(each.name, index));
@@ -37,9 +38,11 @@ async function refresh() {
 
 for (;;) {
   if (!document.hidden) {
-    const [state, words] = await refresh().catch(() => ["down", "closeup watch doesn't answer. Is it still running?"]);
-    byId("status").dataset.state = state;
-    say("status", words);
+    const [state, words] = await refresh().catch(() => []);
+    byId("down").hidden = Boolean(state);
+    document.body.classList.toggle("stale", !state);
+    byId("status").dataset.state = state ?? "down";
+    say("status", words ?? "Unavailable");
   }
   await new Promise((resume) => setTimeout(resume, PAUSE_MS));
 }

@@ -61,7 +61,7 @@ export function showCards(list, objects, bitmap, result) {
     );
     const made = element(
       "li",
-      { className: "card", tabIndex: 0 },
+      { className: "card" },
       bitmap ? crop(found.box, bitmap, result) : element("span"),
       element("div", {}, top, ...answers(found)),
       element("ul", { className: "cards" }, ...parts),

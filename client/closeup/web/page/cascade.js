@@ -25,7 +25,7 @@ function steps({ labels, parts, classifiers }) {
 
 export function showCascade({ cascade, outage }) {
   byId("down").hidden = !outage;
-  if (outage) say("down", `${outage.message} This page keeps trying.`);
+  if (outage) say("down", `${outage.message.replaceAll("`", "")} This page keeps trying.`);
   if (!cascade && !outage) return;
   byId("server").dataset.state = outage ? "down" : "ready";
   say("server", outage ? "Unavailable" : "Ready");

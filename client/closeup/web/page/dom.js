@@ -16,6 +16,12 @@ export function say(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
 }
 
+/** Gives `fallback` the focus if `focused`, which had it before a change, is gone or disabled. */
+export function keepFocus(focused, fallback) {
+  const isUsable = (each) => each !== document.body && each.getClientRects().length && !each.disabled;
+  if (focused !== document.body && !isUsable(document.activeElement)) fallback.focus({ preventScroll: true });
+}
+
 let toastTimer;
 
 export function toast(text) {

@@ -2,38 +2,57 @@
 
 import { dot } from "./cards.js";
 import { byId, counted, element, say } from "./dom.js";
+import { inPlainWords } from "./failures.js";
+import { activity } from "./progress.js";
 import { colourOf } from "./scene.js";
+import { configuredRange, stricterClasses } from "./scores.js";
+
+function countOf(session, photo) {
+  const [shown, scored] = [session.shown(photo).length, session.scored(photo).length];
+  const isShare = shown < scored && !photo.overview.truncated;
+  const count = isShare ? `${shown} of ${counted(scored, "object")}` : counted(shown, "object");
+  return isCut(session, session.resultOf(photo)) ? `${count}, and more past the limit` : count;
+}
+
+/** Whether a limit dropped objects that may reach the slider's score. They are the least sure. */
+function isCut(session, result) {
+  return Boolean(result?.truncated) && !(result.objects.at(-1)?.score < session.scoreFilter);
+}
 
 /** A title, and for a state without cards, its kind and its text. */
 function stateOf(session, photo) {
-  const { result, error } = photo;
-  const [shown, scored] = [session.shown(photo).length, session.scored(photo).length];
+  const { overview, error } = photo;
   const isPending = session.isPending(photo);
-  if (shown) {
-    const count = shown < scored ? `${shown} of ${counted(scored, "object")}` : counted(shown, "object");
-    return { title: result.truncated ? `${count}, and more past the limit` : count };
-  }
-  if (session.outage && (isPending || error?.isUnavailable)) {
+  if (session.shown(photo).length) return { title: countOf(session, photo) };
+  if (session.outage && !overview && isPending) {
     const text = "This photo is sent as soon as the server answers.";
     return { title: "Waiting for the server", kind: "failed", text };
   }
-  if (isPending) return { title: "Working…", kind: "working", text: "Looking for objects." };
-  if (error) {
-    const canRetry = !(error.status < 500);
-    const title = canRetry ? "The server failed" : "This file was refused";
-    return { title, kind: "failed", text: error.message, code: error.code, canRetry };
+  if (isPending && !session.outage) return { title: "Working…", kind: "working", text: activity(photo) };
+  if (!overview) {
+    const [title, text] = inPlainWords(error);
+    return { title, kind: "failed", text };
   }
-  if (scored) {
+  if (session.scored(photo).length) {
     const text = "This photo has objects of other classes only.";
-    return { title: `0 of ${counted(scored, "object")}`, kind: "empty", text };
+    return { title: countOf(session, photo), kind: "empty", text };
   }
   const text = "No object reaches the lowest score. Lower it to see less certain ones.";
   return { title: "Nothing found", kind: "empty", text };
 }
 
+/** Says so if the objects shown are those of earlier settings. */
+function staleness(session, photo) {
+  const isPending = session.isPending(photo);
+  if (!photo.overview || !(isPending ? session.outage : photo.error)) return "";
+  const next = session.outage ? "It is updated when the server answers again." : photo.error.message;
+  return `This is still the earlier result. ${next}`;
+}
+
 function showChips(session, photo) {
   const counts = new Map([...session.classes].map((label) => [label, 0]));
-  for (const { label } of session.scored(photo)) {
+  const others = session.scored(photo).filter((each) => !session.classes.has(each.label));
+  for (const { label } of session.classes.size ? [...session.shown(photo), ...others] : others) {
     if (label) counts.set(label, (counts.get(label) ?? 0) + 1);
   }
   // Buttons that stay keep the keyboard's focus.
@@ -43,7 +62,8 @@ function showChips(session, photo) {
   for (const [label, count] of counts) {
     const chip = old.get(label) ?? row.appendChild(newChip(session, label));
     chip.ariaPressed = String(session.classes.has(label));
-    chip.lastChild.textContent = count;
+    const source = session.classes.has(label) ? session.resultOf(photo) : photo.overview;
+    chip.lastChild.textContent = isCut(session, source) ? `${count}+` : count;
   }
 }
 
@@ -58,18 +78,26 @@ function newChip(session, label) {
 }
 
 export function showPanel(session, photo) {
-  const { title, kind, text = "", code = "", canRetry } = stateOf(session, photo);
+  const { title, kind, text = "" } = stateOf(session, photo);
   say("summary", title);
   byId("notice").hidden = !kind;
   byId("notice").dataset.kind = kind;
   byId("notice-icon").setAttribute("href", kind === "failed" ? "#i-alert" : "#i-search");
   byId("notice-text").textContent = text;
-  byId("notice-code").textContent = code;
-  byId("retry").hidden = !canRetry;
+  byId("upload").hidden = !(kind === "working" && photo.request);
+  // Without a value, the bar says only that the server is at work.
+  if (photo.sent < 1) byId("upload").value = photo.sent;
+  else byId("upload").removeAttribute("value");
+  say("stale", staleness(session, photo));
+  const hasFailed = photo.error && !session.isPending(photo) && !session.outage;
+  byId("retry").hidden = !hasFailed || photo.error.status < 500;
 
-  const score = session.minScore ?? session.cascade?.min_score;
-  byId("threshold").hidden = !session.cascade?.labels.length || photo.error?.status < 500;
-  byId("score").value = score ?? 0.5;
-  byId("score-value").value = score?.toFixed(2) ?? "–";
+  const score = session.minScore ?? configuredRange(session.cascade)[0];
+  const isRefused = session.hasFailed(photo) && photo.error.status < 500;
+  byId("threshold").hidden = !session.cascade?.labels.length || isRefused;
+  byId("score").value = score;
+  byId("score-value").value = score.toFixed(2);
+  say("stricter", stricterClasses(session.cascade, session.minScore));
+  byId("chips").hidden = isRefused;
   showChips(session, photo);
 }

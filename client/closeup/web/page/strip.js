@@ -43,7 +43,7 @@ export class Strip {
 
   #update(photo, button) {
     const count = this.#session.shown(photo).length;
-    const state = this.#session.isPending(photo) ? "working" : photo.error ? "failed" : "done";
+    const state = this.#session.isPending(photo) ? "working" : photo.error && !photo.overview ? "failed" : "done";
     const isCurrent = photo === this.#session.current;
     const becomesCurrent = isCurrent && button.ariaCurrent !== "true";
     button.dataset.state = state;

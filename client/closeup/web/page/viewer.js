@@ -1,7 +1,7 @@
 // The current photo and its cards. Pointing at an object in one lights it up in the other.
 
 import { showCards } from "./cards.js";
-import { byId, element } from "./dom.js";
+import { byId } from "./dom.js";
 import { decode } from "./photo.js";
 import { Scene } from "./scene.js";
 
@@ -15,6 +15,7 @@ export class Viewer {
   #canvas = byId("canvas");
   #list = byId("cards");
   #picture = null;
+  #decoded = null;
   #bitmap = null;
   #result = null;
   #objects = [];
@@ -41,11 +42,14 @@ export class Viewer {
       place.addEventListener("pointerleave", unlessTouch(onLeaving));
     }
     this.#list.addEventListener("focusin", onCard);
+    this.#list.addEventListener("focusin", ({ target }) => this.#setTabStop(target.closest(".card")));
     this.#list.addEventListener("focusout", onLeaving);
+    this.#list.addEventListener("keydown", (event) => this.#moveFocus(event));
   }
 
-  get hasPicture() {
-    return Boolean(this.#bitmap);
+  /** Whether the picture is still being decoded. */
+  get isBusy() {
+    return Boolean(this.#picture) && this.#picture !== this.#decoded;
   }
 
   /** Resolves when the picture is on the screen. Only this one photo is held as pixels. */
@@ -55,31 +59,41 @@ export class Viewer {
     [this.#picture, this.#result, this.#objects] = [picture, result, objects];
     if (isNew) {
       this.#bitmap?.close();
-      this.#bitmap = null;
+      this.#bitmap = this.#decoded = null;
       this.#stage.classList.toggle("blank", !picture);
     }
     this.#refresh();
     if (!isNew || !picture) return;
     const bitmap = await decode(picture);
     if (picture !== this.#picture) return bitmap?.close();
-    this.#bitmap = bitmap;
+    [this.#bitmap, this.#decoded] = [bitmap, picture];
     this.#stage.classList.toggle("blank", !bitmap);
     this.#refresh();
   }
 
-  /** A JPEG at the picture's own size. */
-  drawn() {
-    const { width, height } = this.#bitmap;
-    const canvas = element("canvas", { width, height });
-    const unit = Math.max(1, Math.min(Math.max(width, height) / 750, Math.min(width, height) / 100));
-    new Scene(canvas, this.#bitmap, this.#result, this.#objects, unit).paint();
-    return new Promise((resolve) => canvas.toBlob(resolve, "image/jpeg", 0.92));
-  }
-
   #refresh() {
+    const focused = document.activeElement.closest("#cards .card");
+    const place = [...this.#list.querySelectorAll(".card")].indexOf(focused);
     this.#active = null;
     this.#cards = showCards(this.#list, this.#objects, this.#bitmap, this.#result);
     this.#draw();
+    const cards = [...this.#list.querySelectorAll(".card")];
+    this.#setTabStop(cards[0]);
+    if (focused) (cards[place] ?? cards.at(-1))?.focus({ preventScroll: true });
+  }
+
+  // The cards are one stop for Tab, or a crowd would put the buttons after them out of reach.
+  #setTabStop(card) {
+    for (const each of this.#cards.values()) each.tabIndex = each === card ? 0 : -1;
+  }
+
+  #moveFocus(event) {
+    const cards = [...this.#list.querySelectorAll(".card")];
+    const at = cards.indexOf(event.target);
+    const next = cards[{ ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: cards.length - 1 }[event.key]];
+    if (at < 0 || !next) return;
+    event.preventDefault();
+    next.focus();
   }
 
   #draw() {
