@@ -59,7 +59,9 @@ def test_the_page_shows_the_site_and_gives_the_toml_of_what_is_clicked(run):
         expect(card.locator(".counts button")).to_have_text(
             ["yard: 1 inside, 1 visit", "entry: 0 in, 0 out"]
         )
-        expect(dead.locator(".banner")).to_contain_text("Connection refused")
+        expect(card.locator(".of-line")).to_have_text("entry, in ↓")
+        expect(dead.locator(".banner")).to_have_text("dead can't be opened: Connection refused")
+        expect(dead.get_by_role("button", name="Draw a zone")).to_be_hidden()
         expect(page.locator("#events .alert")).to_contain_text("#1 red raised the alert inside")
         expect(page.locator("#events .alert img")).to_have_js_property("naturalWidth", 320)
 
@@ -81,6 +83,10 @@ def test_the_page_shows_the_site_and_gives_the_toml_of_what_is_clicked(run):
         line = copied((1, 120), (300, 120))
         page.set_viewport_size({"width": 360, "height": 640})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        card.get_by_role("button", name="Close").press("Enter")
+        expect(card.get_by_role("button", name="Draw a zone")).to_be_focused()
+        page.route("**/state", lambda route: route.abort())
+        expect(page.locator("#down")).to_contain_text("out of date")
 
     Path("new.toml").write_text(f'[cameras.a]\nsource = "a.mp4"\n{zone}\n{line}')
     (camera,) = site.load(Path("new.toml"))[0].cameras.values()

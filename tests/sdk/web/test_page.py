@@ -53,7 +53,7 @@ def page(shared_tab, web):
 
 @pytest.fixture(scope="module")
 def crowd(browser, tmp_path_factory):
-    """A cascade that finds 70 red, 70 green and 3 blue objects in each tile, with scores by class."""
+    """A cascade with scores by class. It finds 70 red, 70 green and 3 blue objects in each tile."""
     folder = tmp_path_factory.mktemp("crowd")
     scores = [(0.1 + n / 875, n % 2) for n in range(140)] + [(x, 2) for x in (0.35, 0.45, 0.8)]
     boxes = [(x, y, x + 5, y + 5) for y in range(10, 110, 7) for x in range(10, 147, 7)]
@@ -278,7 +278,7 @@ def test_raising_the_slider_never_adds_an_object(page, crowd, tmp_path):
     choose(page, PHOTO)
     says(page, "5 objects")
     expect(page.locator("#score")).to_have_value("0.25")
-    expect(page.locator("#stricter")).to_contain_text("blue 0.60, other classes 0.30")
+    expect(page.locator("#stricter")).to_contain_text("blue (0.60) and other classes (0.30)")
     for score in (0.31, 0.6):
         assert shown_at(score) == [("blue", 0.8)]
         assert len(assert_snippets_agree(page, tmp_path)["objects"]) == 1
@@ -548,6 +548,9 @@ def test_masks_are_tinted_and_rotated_boxes_outlined_as_such(page):
     assert (drawn != ring)[245:435, 45:235].mean() < 0.01
     assert drawn[119:122, 450].any()
     assert not drawn[150:240, 275:400].any()
+
+    crop = page.locator(".card > canvas").last
+    assert crop.evaluate("x => x.width / x.height") == pytest.approx(340 / 34, rel=0.05)
 
     scale = canvas(page).shape[1] / 640
     page.hover("#canvas", position={"x": 442 * scale, "y": 135 * scale})

@@ -3,6 +3,11 @@
 import { counted, element } from "./dom.js";
 import { ShapeEditor, shape, svg } from "./shapes.js";
 
+const TEXT_PIXELS = 13;
+
+/** An error's code, such as video_unreadable, is for programs. */
+export const withoutCode = (message) => message.replace(/(?<=^|^is down: )[a-z]+(_[a-z]+)+: /, "");
+
 export class Camera {
   #index;
   #frames = 0;
@@ -29,6 +34,7 @@ export class Camera {
     this.card = element("section", { className: "camera", ariaLabel: name }, ...parts);
     // Each picture costs the cameras' process a few milliseconds.
     new IntersectionObserver((seen) => (this.#isVisible = seen.at(-1).isIntersecting)).observe(this.card);
+    new ResizeObserver(() => this.#fitText()).observe(picture);
   }
 
   async show(state) {
@@ -36,7 +42,7 @@ export class Camera {
     this.#status.dataset.state = state.failure ? "down" : state.frames ? "ready" : "";
     this.#status.textContent = `${counted(state.tracks, "track")}, ${counted(state.frames, "frame")}${dropped}`;
     this.card.classList.toggle("stale", Boolean(state.failure));
-    Object.assign(this.#failure, { hidden: !state.failure, textContent: state.failure });
+    Object.assign(this.#failure, { hidden: !state.failure, textContent: withoutCode(state.failure ?? "") });
     if (state.frames && state.frames !== this.#frames && this.#isVisible) {
       this.#frames = state.frames;
       await this.#showFrame();
@@ -52,13 +58,22 @@ export class Camera {
     this.#size = size;
     this.#picture.hidden = this.#editor.panel.hidden = false;
     this.#overlay.setAttribute("viewBox", `0 0 ${size.join(" ")}`);
-    this.#overlay.setAttribute("font-size", (13 * size[0]) / Math.max(this.#overlay.clientWidth, 200));
+    this.card.style.setProperty("--ratio", size[0] / size[1]);
+    const em = this.#fitText();
     this.#boxes.replaceChildren(
       ...objects.flatMap(({ track, label, box: [x, y, right, bottom] }) => [
         svg("rect", { x, y, width: right - x, height: bottom - y }),
-        svg("text", { x, y, dx: ".3em", dy: "1.1em" }, `#${track} ${label}`),
+        // Above the box, so that it hides no object. A small one gets only its number.
+        svg("text", { x, y: Math.max(y, 1.3 * em), dy: "-.3em" }, `#${track} ${right - x > 3 * em ? label : ""}`),
       ]),
     );
+  }
+
+  /** Keeps the text at one size on the screen, and returns that in the frame's pixels. */
+  #fitText() {
+    const em = (TEXT_PIXELS * (this.#size?.[0] ?? 0)) / Math.max(this.#overlay.clientWidth, 200);
+    this.#overlay.setAttribute("font-size", em);
+    return em;
   }
 
   #showShapes({ lines, zones }) {
@@ -72,7 +87,7 @@ export class Camera {
       const drawn = this.#size ? all : [];
       this.#shapes.replaceChildren(
         ...drawn.map(([kind, each]) => Object.assign(shape(kind, each.points, kind), choosing(kind, each))),
-        ...drawn.map(([, each]) => this.#caption(each)),
+        ...drawn.map((pair) => this.#caption(...pair)),
       );
     }
     all.forEach(([kind, each], index) => {
@@ -81,8 +96,13 @@ export class Camera {
     });
   }
 
-  #caption({ name, points }) {
-    const [x, y] = [0, 1].map((axis) => points.reduce((sum, each) => sum + each[axis], 0) / points.length);
-    return svg("text", { x, y, dy: "-.5em", "text-anchor": "middle" }, name);
+  /** A zone's name is in its middle. A line's is near its start, with an arrow that points "in". */
+  #caption(kind, { name, points }) {
+    const middle = (axis) => points.reduce((sum, each) => sum + each[axis], 0) / points.length;
+    const [[x1, y1], [x2, y2]] = points;
+    const [x, y] = kind === "zone" ? [middle(0), middle(1)] : [x1 + (x2 - x1) / 5, y1 + (y2 - y1) / 5];
+    const eighths = Math.round((4 * Math.atan2(y2 - y1, x2 - x1)) / Math.PI);
+    const text = kind === "zone" ? name : `${name}, in ${[..."↓↙←↖↑↗→↘"].at(eighths)}`;
+    return svg("text", { x, y, dy: "-.5em", "text-anchor": "middle", class: `of-${kind}` }, text);
   }
 }

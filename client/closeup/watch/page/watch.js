@@ -1,6 +1,6 @@
 // Keeps the cameras and the events up to date.
 
-import { Camera } from "./camera.js";
+import { Camera, withoutCode } from "./camera.js";
 import { byId, counted, element, say } from "./dom.js";
 
 const PAUSE_MS = 250;
@@ -9,7 +9,9 @@ let cameras = [];
 
 function eventRow(event) {
   const when = element("time", { dateTime: event.at }, new Date(event.at).toLocaleTimeString());
-  const words = element("div", {}, element("p", { className: "quiet" }, when, ` ${event.camera}`), event.text);
+  const heading = element("p", { className: "quiet" }, when, ` · ${event.camera}`);
+  const text = event.event.startsWith("camera_") ? `The camera ${withoutCode(event.text)}` : event.text;
+  const words = element("div", {}, heading, text);
   const href = `snapshots/${event.id}`;
   const picture = event.snapshot && element("img", { src: href, alt: "Its snapshot", loading: "lazy" });
   const link = picture && element("a", { href, target: "_blank" }, picture);

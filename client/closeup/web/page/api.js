@@ -1,6 +1,6 @@
 // The routes. Their addresses are relative, so the page also works under a proxy's prefix.
 
-const NO_ANSWER = "This page gets no answer from closeup web. If you have stopped it, start it again";
+const NO_ANSWER = "There is no answer from closeup web. If you have stopped it, start it again";
 
 export class Refusal extends Error {
   constructor(status, code, message) {

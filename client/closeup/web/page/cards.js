@@ -16,15 +16,30 @@ const remark = (text) => element("p", { className: "quiet" }, text);
 const answer = (name, ...content) =>
   element("div", { className: "answer" }, element("h4", {}, name), ...content);
 
-function crop(box, bitmap, result) {
-  const [across, down] = [bitmap.width / result.width, bitmap.height / result.height];
-  const [x1, y1, x2, y2] = box.map((each, n) => each * (n % 2 ? down : across));
-  const scale = CROP_SIDE / Math.max(x2 - x1, y2 - y1, 1);
-  const [width, height] = [x2 - x1, y2 - y1].map((side) => Math.max(Math.round(side * scale), 1));
+/** An object's middle, size and slope. A rotated box's crop lies level. */
+function placeOf({ box: [x1, y1, x2, y2], points, angle }) {
+  if (angle === undefined) return [[(x1 + x2) / 2, (y1 + y2) / 2], [x2 - x1, y2 - y1], 0];
+  const [first, second, third] = points;
+  const length = (from, to) => Math.hypot(to[0] - from[0], to[1] - from[1]);
+  const sides = [length(first, second), length(second, third)].sort((a, b) => b - a);
+  return [[(first[0] + third[0]) / 2, (first[1] + third[1]) / 2], sides, (angle * Math.PI) / 180];
+}
+
+function crop(found, bitmap, result) {
+  const [[x, y], sides, slope] = placeOf(found);
+  const scale = CROP_SIDE / Math.max(...sides, 1);
+  const [width, height] = sides.map((side) => Math.max(Math.round(side * scale), 1));
   const canvas = element("canvas", { width, height, ariaHidden: "true" });
   const context = canvas.getContext("2d");
   context.imageSmoothingQuality = "high";
-  context.drawImage(bitmap, x1, y1, x2 - x1, y2 - y1, 0, 0, width, height);
+  context.translate(width / 2, height / 2);
+  context.rotate(-slope);
+  context.scale(scale, scale);
+  // Only the part around the object, since smoothing a whole large photo for each card is slow.
+  const [across, down] = [bitmap.width / result.width, bitmap.height / result.height];
+  const [x1, y1, x2, y2] = found.box;
+  const part = [x1 * across, y1 * down, (x2 - x1) * across, (y2 - y1) * down];
+  context.drawImage(bitmap, ...part, x1 - x, y1 - y, x2 - x1, y2 - y1);
   return canvas;
 }
 
@@ -62,7 +77,7 @@ export function showCards(list, objects, bitmap, result) {
     const made = element(
       "li",
       { className: "card" },
-      bitmap ? crop(found.box, bitmap, result) : element("span"),
+      bitmap ? crop(found, bitmap, result) : element("span"),
       element("div", {}, top, ...answers(found)),
       element("ul", { className: "cards" }, ...parts),
     );

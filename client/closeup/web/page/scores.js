@@ -21,7 +21,7 @@ export function stricterClasses(cascade, score) {
   if (!cascade || !keepsOwnScores(cascade, score)) return "";
   const all = [...Object.entries(cascade.class_min_score), ["other classes", cascade.min_score]];
   const stricter = all.filter(([, own]) => own > (score ?? configuredRange(cascade)[0]));
-  const named = stricter.slice(-4).map(([label, own]) => `${label} ${own.toFixed(2)}`);
-  if (stricter.length > named.length) named.push(`and ${stricter.length - named.length} more`);
-  return named.length ? `The cascade sets a higher one for ${named.join(", ")}.` : "";
+  const named = stricter.slice(-4).map(([label, own]) => `${label} (${own.toFixed(2)})`);
+  if (stricter.length > named.length) named.push(`${stricter.length - named.length} more`);
+  return named.length ? `It is higher for ${new Intl.ListFormat("en").format(named)}.` : "";
 }
