@@ -16,11 +16,10 @@ from support import cascades, photos
 def test_it_serves_curl_on_loopback_and_leaves_nothing_behind(tmp_path):
     (tmp_path / "photo.jpg").write_bytes(photos.painted((640, 640), red=(64, 64, 128, 128)))
     command = [sys.executable, "-m", "closeup", "web", "--port=0", "--file-mib=1"]
-    command += [
-        "--config",
-        cascades.write_config(tmp_path),
-        "--allow-origin=HTTP://App.example:80/",
-    ]
+    config = cascades.write_config(tmp_path)
+    # A fused detector without classifiers starts soonest.
+    config.write_text('layout = "fused"' + config.read_text().partition("[classifiers")[0])
+    command += ["--config", config, "--allow-origin=HTTP://App.example:80/"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         try:

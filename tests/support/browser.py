@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import contextmanager
+from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -47,11 +48,12 @@ def tab(browser, url, **options):
 
     def check(sent):
         if sent.is_navigation_request() and sent.url.startswith("http://127.0.0.1:"):
-            own.add(sent.url)
+            own.add(urljoin(sent.url, "/"))
         elif not sent.url.startswith(tuple(own)):
             faults.append(sent.url)
 
-    with browser.new_context(**options) as context:
+    # Without a GPU, an animation keeps a core busy.
+    with browser.new_context(reduced_motion="reduce", **options) as context:
         context.set_default_timeout(_PATIENCE_MS)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))

@@ -1,5 +1,6 @@
 """The page and the metrics of `closeup watch --port`."""
 
+import socket
 import tomllib
 from pathlib import Path
 
@@ -19,14 +20,19 @@ SHAPES = (
 )
 
 
-@pytest.fixture
-def run(paint, closed_port):
-    port = videos.free_port()
-    text = sites.live(f"'{NAME}'", port, SHAPES) + sites.live("dead", closed_port)
-    text += f'[alerts.inside]\nzone = "yard"\n[send]\nwebhook = "http://127.0.0.1:{closed_port}"'
-    with pytest.MonkeyPatch.context() as patch:
+@pytest.fixture(scope="module")
+def run(paint, tmp_path_factory):
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        port, closed_port = videos.free_port(), closed.getsockname()[1]
+        text = sites.live(f"'{NAME}'", port, SHAPES) + sites.live("dead", closed_port)
+        text += '[alerts.inside]\nzone = "yard"\n'
+        text += f'[send]\nwebhook = "http://127.0.0.1:{closed_port}"'
+        patch.chdir(folder := tmp_path_factory.mktemp("site"))
         patch.setattr("closeup.watch.running._SECONDS_FOR_RECEIVERS", 0)
-        with videos.camera(port), sites.watching(paint.client, text, port=0, snapshots="s") as run:
+        patch.setattr("closeup.watch.camera.back_off", lambda attempt: 0.2)
+        options = {"port": 0, "snapshots": folder / "snapshots", "outbox": folder / "outbox"}
+        with videos.camera(port), sites.watching(paint.client, text, **options) as run:
             until(lambda: "alert" in run.kinds(NAME) and run.kinds("dead"))
             yield run
 

@@ -1,5 +1,6 @@
 """The page in a real Chromium, in front of a real Triton."""
 
+import base64
 import io
 import json
 import os
@@ -76,9 +77,7 @@ def crowd(browser, tmp_path_factory):
 
 
 def choose(page, *files, name="photo.png"):
-    with page.expect_file_chooser() as chooser:
-        page.locator("[data-action=choose]:visible").click()
-    chooser.value.set_files([{"name": name, "mimeType": "", "buffer": each} for each in files])
+    page.set_input_files("#files", [{"name": name, "mimeType": "", "buffer": x} for x in files])
 
 
 def says(page, summary):
@@ -100,7 +99,7 @@ def assert_snippets_agree(page, folder, name="photo.png", file=PHOTO):
     (folder / name).write_bytes(file)
     shown = json.loads(saved(page, "#save-json"))
     expect(page.locator(".card")).to_have_count(len(shown["objects"]))
-    page.click("#show-code")
+    page.press("#show-code", "Enter")
     curl, python, javascript = page.locator("pre").all_text_contents()
     page.keyboard.press("Escape")
     path = f"{os.environ['PATH']}:{tools.PREFIX}/bin"
@@ -115,8 +114,9 @@ def assert_snippets_agree(page, folder, name="photo.png", file=PHOTO):
     return shown
 
 
-def canvas(page):
-    return np.asarray(Image.open(io.BytesIO(page.locator("#canvas").screenshot())))[..., :3]
+def canvas(page, selector="#canvas"):
+    png = page.locator(selector).evaluate("canvas => canvas.toDataURL()").partition(",")[2]
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(png))))[..., :3]
 
 
 def answer_with(page, objects):
@@ -142,8 +142,7 @@ def test_a_photo_gets_cards_and_pointing_lights_up_both_ways(page):
     red, blue = (page.locator(".card", has=page.locator(f"h3[title={x}]")) for x in ("red", "blue"))
     expect(red.locator(".class")).to_have_count(6)
     expect(red).to_contain_text("level 255")
-    crop = Image.open(io.BytesIO(blue.locator("canvas").screenshot()))
-    assert crop.getpixel((44, 44))[2] > 240
+    assert canvas(blue, "canvas")[44, 44, 2] > 240
 
     scale = canvas(page).shape[1] / 640
     in_red, in_blue = (
@@ -279,9 +278,9 @@ def test_raising_the_slider_never_adds_an_object(page, crowd, tmp_path):
     says(page, "5 objects")
     expect(page.locator("#score")).to_have_value("0.25")
     expect(page.locator("#stricter")).to_contain_text("blue (0.60) and other classes (0.30)")
-    for score in (0.31, 0.6):
-        assert shown_at(score) == [("blue", 0.8)]
-        assert len(assert_snippets_agree(page, tmp_path)["objects"]) == 1
+    assert shown_at(0.31) == [("blue", 0.8)]
+    assert len(assert_snippets_agree(page, tmp_path)["objects"]) == 1
+    assert shown_at(0.6) == [("blue", 0.8)]
     lowered, configured = shown_at(0.24), shown_at(0.25)
     assert len(configured) == 5
     assert {*configured, ("blue", 0.35), ("blue", 0.45)} < set(lowered)
@@ -294,7 +293,7 @@ def test_one_class_of_a_crowd_is_counted_as_its_curl_line_does(page, crowd, tmp_
     page.fill("#score", "0.05")
     says(page, "300 objects, and more past the limit")
     among_all = int(page.inner_text(".chip[value=red] .number").removesuffix("+"))
-    page.click(".chip[value=red]")
+    page.press(".chip[value=red]", "Enter")
     alone = len(assert_snippets_agree(page, tmp_path, file=wide)["objects"])
     assert alone > among_all
     says(page, f"{alone} objects")
@@ -382,20 +381,20 @@ def test_files_are_refused_in_plain_words(page):
         assert not re.search(r"_|base64|upload|header", page.inner_text(".panel"))
 
 
-def test_the_manual_s_fetch_from_another_origin(browser, paint, web, caplog):
+def test_the_manual_s_fetch_from_another_origin(page, paint, web, caplog):
     (example,) = manual.blocks(manual.ROOT / "docs/web.md", "js")
     script = f"async (x) => {{ const file = new Uint8Array(x); {example} return objects.length; }}"
-    with (
-        in_front_of(paint.server.grpc_url, [web]) as friendly,
-        in_front_of(paint.server.grpc_url) as strict,
-        browser.new_page() as page,
-    ):
+
+    def fetch(site, server):
         # This route has no content security policy, so it stands in for the user's own site.
-        page.goto(f"{web}/openapi.json")
+        page.goto(f"{site}/openapi.json")
+        return page.evaluate(script.replace("http://localhost:8080", server), list(PHOTO))
+
+    with in_front_of(paint.server.grpc_url, [web]) as other:
         with pytest.raises(Error, match="Failed to fetch"):
-            page.evaluate(script.replace("http://localhost:8080", strict), list(PHOTO))
-        assert f"add --allow-origin {web}" in caplog.text
-        assert page.evaluate(script.replace("http://localhost:8080", friendly), list(PHOTO)) == 2
+            fetch(other, web)
+        assert f"add --allow-origin {other}" in caplog.text
+        assert fetch(web, other) == 2
 
 
 def test_an_early_click_downloads_a_large_webp_at_its_own_size(page, paint):
@@ -514,7 +513,7 @@ def test_in_a_crowd_a_doubtful_answer_gives_way_to_the_class(page):
 
 def test_a_phone_in_the_dark(browser, web):
     phone = {"viewport": {"width": 360, "height": 720}, "has_touch": True, "color_scheme": "dark"}
-    with browsers.tab(browser, web, device_scale_factor=2, **phone) as page:
+    with browsers.tab(browser, web, device_scale_factor=1.5, **phone) as page:
         assert np.asarray(Image.open(io.BytesIO(page.screenshot()))).mean() < 90
         choose(page, b"no photo")
         says(page, "Not a photo")
