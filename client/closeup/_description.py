@@ -68,6 +68,8 @@ class Cascade:
     """Whether the detector's objects have masks."""
     rotated: bool = False
     """Whether their boxes are rotated. The corners are then their four points."""
+    file_mib: float | None = None
+    """The largest file that the server takes. None if the server doesn't say."""
 
     @property
     def has_masks(self) -> bool:

@@ -50,6 +50,8 @@ class LocalServer:
     device: Literal["cpu", "gpu"] = "cpu"
     gpus: Sequence[int] = ()
     """The GPUs to use, by number. By default all."""
+    file_mib: float | None = None
+    """The largest file that it takes, in place of `limits.file_mib`."""
     detector: FilePath | None = None
     """A name from the catalogue, an ONNX file, or "none" to take each photo as one object."""
     find: Sequence[str] | None = None
@@ -105,6 +107,7 @@ class LocalServer:
             names=list(self.names) if self.names else None,
             detector=None if self.detector is None else str(self.detector),
             find=list(self.find) if self.find else None,
+            file_mib=self.file_mib,
             tiles=self.tiles,
             classes=list(self.classes) if self.classes else None,
             detects_only=self.detects_only,

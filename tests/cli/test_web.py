@@ -15,7 +15,7 @@ from support import cascades, photos
 
 def test_it_serves_curl_on_loopback_and_leaves_nothing_behind(tmp_path):
     (tmp_path / "photo.jpg").write_bytes(photos.painted((640, 640), red=(64, 64, 128, 128)))
-    command = [sys.executable, "-m", "closeup", "web", "--port=0", "--file-mib=1"]
+    command = [sys.executable, "-m", "closeup", "web", "--port=0", "--file-mib=100"]
     config = cascades.write_config(tmp_path)
     # A fused detector without classifiers starts soonest.
     config.write_text('layout = "fused"' + config.read_text().partition("[classifiers")[0])
@@ -27,8 +27,10 @@ def test_it_serves_curl_on_loopback_and_leaves_nothing_behind(tmp_path):
             curl = process.stdout.readline().split()
             assert b'"label":"red"' in subprocess.check_output([*curl, "--silent"], cwd=tmp_path)
             origin = {"Origin": "http://app.example"}
-            response = requests.post(f"{address}/predict", bytes(2**20 + 1), headers=origin)
-            assert response.status_code == 413
+            large = (tmp_path / "photo.jpg").read_bytes().ljust(65 << 20, b"\0")
+            assert requests.post(f"{address}/predict", large, headers=origin).ok
+            response = requests.post(f"{address}/predict", bytes(101 << 20))
+            assert (response.status_code, "may have 100 MiB" in response.text) == (413, True)
             own = psutil.Process(process.pid)
             assert {each.laddr.ip for each in own.net_connections() if not each.raddr} == {
                 "127.0.0.1"

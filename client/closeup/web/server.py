@@ -1,6 +1,7 @@
 """The job that `closeup web` runs."""
 
 import asyncio
+import dataclasses
 import logging
 import threading
 from collections.abc import Callable
@@ -13,6 +14,9 @@ from closeup._jobs.servers import Server, client_settings
 from closeup._progress import ignore
 from closeup.web import origins
 from closeup_server import extras
+
+# The most that `limits.file_mib` can be.
+_MOST_MIB = 1024
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +48,10 @@ class WebServer:
         with extras.needed("web"):
             from closeup.web import app, hosting
             from closeup_runtime.settings import Limits
+
+        # A higher limit means nothing unless Triton has it too.
+        if isinstance(server, LocalServer) and self.file_mib > Limits.file_mib:
+            server = dataclasses.replace(server, file_mib=min(self.file_mib, _MOST_MIB))
 
         async def serve(client: AsyncClient) -> None:
             limits, owns_server = Limits(file_mib=self.file_mib), isinstance(server, LocalServer)

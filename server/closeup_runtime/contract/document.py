@@ -116,6 +116,7 @@ def describe(settings: Settings) -> str:
         parts=parts,
         **_shapes(detector.reader),
         tiles=tiles,
+        file_mib=settings.limits.file_mib,
     )
     return _text(
         settings, name=settings.name, labels=detector.labels, classifiers=classifiers, **more

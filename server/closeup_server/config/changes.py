@@ -15,6 +15,7 @@ class Changes(NamedTuple):
     detector: str | None = None
     find: list[str] | None = None  # The names for an open-vocabulary detector.
     tiles: int | None = None
+    file_mib: float | None = None
     # The detector's labels that the new classifiers see. Whole examples are cropped to them.
     classes: list[str] | None = None
     # No classifier will be asked, so the default one need not be loaded.
@@ -29,6 +30,9 @@ class Changes(NamedTuple):
 
     def applied_to(self, config: Config) -> Config:
         tables = {key: getattr(config, key) for key in config.model_fields_set}
+        if self.file_mib is not None:
+            limits = config.limits.model_dump(exclude_unset=True)
+            tables["limits"] = limits | {"file_mib": self.file_mib}
         tables["classifiers"] = dict(config.classifiers)
         keys = {"model": self.detector, "names": self.find, "tiles": self.tiles}
         if given := {key: value for key, value in keys.items() if value is not None}:

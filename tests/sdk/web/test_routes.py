@@ -214,6 +214,12 @@ def test_the_limit_is_on_the_file_and_no_upload_touches_the_disk(web, monkeypatc
         assert refusal(call(web, "/predict", **options)) == (413, "file_too_large")
 
 
+def test_the_server_s_lower_limit_is_the_one_that_is_named(paint):
+    with in_front_of(paint.server.grpc_url, file_mib=100) as web, started(web, 101 * MIB) as large:
+        assert b"may have 64 MiB" in large.getresponse().read()
+        assert call(web, "/describe").json()["file_mib"] == 64
+
+
 def test_a_declared_length_is_refused_before_its_body(web):
     with started(web, 10**12) as connection:
         assert connection.getresponse().status == 413
