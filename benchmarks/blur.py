@@ -48,7 +48,7 @@ def faces_in(photos: list[Image.Image], labeller: Path) -> list[Face]:
 
 def frames(faces: list[Face], width: int) -> Iterator[tuple[Image.Image, list[Array]]]:
     """Frames of cells. Each cell shows a photo, scaled so that its face has this width."""
-    corners = list(itertools.product(*map(range, (0, 0), _FRAME_WH, _CELL_WH)))
+    corners = [(x, y) for x, y in itertools.product(*map(range, (0, 0), _FRAME_WH, _CELL_WH))]
     for first in range(0, len(faces), len(corners)):
         frame, boxes = Image.new("RGB", _FRAME_WH), []
         for (photo, box), corner in zip(faces[first:], corners, strict=False):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from closeup import Client, ServerError
+from closeup._outputs.blur.memory import BoxMemory
 from closeup.video import VideoJob
 from support import videos
 
@@ -75,3 +76,12 @@ def test_a_frame_that_fails_ends_the_video_before_it(paint, tmp_path, monkeypatc
     summary = VideoJob(source, blur=tmp_path / "b.mp4").run(paint.client)
     assert "it broke" in summary.failed[str(source)]
     assert [shows_a_patch(x) for _, x in videos.played(tmp_path / "b.mp4")] == [False] * 10
+
+
+def test_boxes_that_flicker_here_and_there_do_not_sweep_over_the_frame():
+    memory, pixels = BoxMemory(), videos.scene()
+    for number in range(40):
+        left = 20 + 50 * number
+        held = memory.missed(number / 25, [(left, 20, left + 20, 40)] * (number < 3), pixels)
+    ((x1, _, x2, _),) = held
+    assert (x1, x2 < 400) == (120, True)

@@ -14,9 +14,12 @@ from closeup._tracking.tracklets import Tracklet
 from closeup._types import Array
 
 # A box that has not become a track is most often a mistake, so it is kept only briefly.
-_TRACK_SECONDS, _NEW_BOX_SECONDS = 2, 0.5
+_TRACK_SECONDS, _NEW_BOX_SECONDS = 2, 0.25
 # It has no speed yet, so it grows on each side by this many of its sizes in a second.
-_NEW_BOX_GROWTH = 2
+_NEW_BOX_GROWTH = 1
+# A young track's speed may be a leap between two objects, and would sweep over the whole frame.
+# So a speed holds for at most this many times as long as it was observed.
+_SPEED_LASTS = 2
 
 
 class _Sighting(NamedTuple):
@@ -49,7 +52,8 @@ class BoxMemory:
 
 def _reach(tracklet: Tracklet, last: _Sighting, seconds: float) -> Box:
     """All the way from where an object was to where its speed has taken it."""
-    ahead = last.box + np.tile(last.velocity * seconds, 2)
+    moving = min(seconds, _SPEED_LASTS * (last.time - tracklet.start)) if tracklet.number else 0
+    ahead = last.box + np.tile(last.velocity * moving, 2)
     way = np.concatenate([np.minimum(last.box, ahead)[:2], np.maximum(last.box, ahead)[2:]])
     growth = 0 if tracklet.number else _NEW_BOX_GROWTH * seconds
     x1, y1, x2, y2 = grown(way, np.array(growth)).tolist()
