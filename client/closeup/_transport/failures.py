@@ -8,6 +8,7 @@ from closeup._errors import (
     ServerError,
     UnavailableError,
 )
+from closeup_runtime.contract.errors import QUEUE_IS_FULL
 
 # gRPC's statuses, and HTTP's. Any other, such as a proxy's 401, is a ServerError.
 _STATUSES: dict[type[CloseupError], tuple[str, ...]] = {
@@ -21,6 +22,9 @@ _STATUSES: dict[type[CloseupError], tuple[str, ...]] = {
 
 def error_for(status: str, message: str) -> CloseupError:
     kind = next((kind for kind, statuses in _STATUSES.items() if status in statuses), ServerError)
+    if kind is UnavailableError and QUEUE_IS_FULL in message:
+        # Triton's own refusal has no code. Its status has decided on the retry already.
+        message = "overloaded: too many requests are waiting; try later"
     code = CloseupError(message).code
     if code == "model_unavailable":
         return UnavailableError(message)

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import signal
+import threading
 from argparse import ArgumentParser, Namespace
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,13 +40,21 @@ def _job(args: Namespace) -> "WatchJob":
 
 
 def _run(args: Namespace) -> int:
+    def ask_to_stop(*_arguments: object) -> None:
+        stop.set()
+        # A second signal stops at once.
+        handlers.close()
+
     def announce(url: str | None) -> None:
+        # An interrupt could land in the loop below, which would leave the last events unsent.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handlers.callback(signal.signal, number, signal.signal(number, ask_to_stop))
         log.info("Watching. Ctrl-C stops it.%s", f" The page is at {url}" if url else "")
 
-    job = _job(args)
-    events = job.events(server_flags.server(args), on_ready=announce)
+    job, stop, handlers = _job(args), threading.Event(), ExitStack()
+    events = job.events(server_flags.server(args), stop=stop, on_ready=announce)
     # Ctrl-C is how this verb is meant to end.
-    with suppress(KeyboardInterrupt), closing(events):
+    with suppress(KeyboardInterrupt), closing(events), handlers:
         for event in events:
             terminal.write(f"{json.dumps(event.to_dict()) if args.json else event}\n")
     for reason in job.failed.values():
