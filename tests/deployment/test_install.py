@@ -5,14 +5,16 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
+import requests
 
-from support import photos
+from support import photos, sites
 
 ROOT = Path(__file__).parents[2]
 PHOTO = photos.painted((64, 48), red=(8, 8, 40, 40))
@@ -58,10 +60,14 @@ class Environment:
             command, cwd=self.folder, env=variables, capture_output=True, text=True
         )
 
-    def assert_predicts(self, *flags):
-        ended = self.run("closeup", "predict", "a.png", "--json", *flags)
+    def assert_runs(self, *arguments):
+        ended = self.run("closeup", *arguments)
         assert ended.returncode == 0, ended.stderr
-        assert json.loads(ended.stdout)["objects"][0]["box"] == [8, 8, 40, 40]
+        return ended.stdout
+
+    def assert_predicts(self, *flags):
+        printed = self.assert_runs("predict", "a.png", "--json", *flags)
+        assert json.loads(printed)["objects"][0]["box"] == [8, 8, 40, 40]
 
 
 def source_of(request, name):
@@ -95,8 +101,53 @@ def test_the_wheel_builds_and_serves_on_this_environment_s_dependencies(
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_server_extra(request, paint_config, tmp_path, source):
-    environment = Environment(tmp_path)
-    environment.install(f"closeup[server] @ {source_of(request, source)}")
+def test_the_server_extra_and_those_that_need_it(request, paint_config, tmp_path, source):
+    environment, url = Environment(tmp_path), source_of(request, source)
+    environment.install(f"closeup[server] @ {url}")
     environment.assert_predicts("--config", paint_config)
+
+    environment.install(f"closeup[eval] @ {url}")
+    config = f"--config={paint_config}"
+    environment.assert_runs("predict", "a.png", "--dataset=set", config)
+    assert "100" in environment.assert_runs("eval", "set", "--yolo=set/data.yaml", config)
+
+    environment.install(f"closeup[openvino] @ {url}")
+    faster = paint_config.with_name("openvino.toml")
+    faster.write_text(f'{paint_config.read_text()}\naccelerator = "openvino"')
+    environment.assert_predicts("--config", faster)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("extra", ["video", "watch", "dataset", "search", "web", "bench"])
+def test_an_extra_without_the_server(request, tmp_path, monkeypatch, paint, source, extra):
+    environment, url = Environment(tmp_path), f"--url={paint.server.grpc_url}"
+    environment.install(f"closeup[{extra}] @ {source_of(request, source)}")
+    monkeypatch.chdir(tmp_path)
+    site = sites.write()
+    match extra:
+        case "video":
+            assert " red from " in environment.assert_runs("track", "gate.mp4", url, "--blur=b.mp4")
+        case "watch":
+            assert "red entered yard" in environment.assert_runs("watch", site, url, "--port=0")
+        case "dataset":
+            environment.assert_runs("predict", "a.png", "--dataset=set", url)
+            assert Path("set/labels/a.txt").read_text().startswith("0 ")
+        case "search":
+            url = f"--url={request.getfixturevalue('FEATURES').server.grpc_url}"
+            environment.assert_runs("index", "a.png", "--out=library", url)
+            assert "a.png" in environment.assert_runs("search", "library", "--like=a.png", url)
+        case "web":
+            command = [tmp_path / "env/bin/closeup", "web", "--port=0", url]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+                try:
+                    (page,) = re.findall(r"http://[\d.:]+", server.stdout.readline())
+                    assert "Closeup" in requests.get(page, timeout=60).text
+                    assert requests.post(f"{page}/predict", PHOTO, timeout=60).json()["objects"]
+                finally:
+                    server.terminate()
+        case "bench":
+            environment.assert_runs("bench", "a.png", "--print-command", url)
+            assert Path("closeup-bench/input.json").exists()
