@@ -27,6 +27,10 @@ class Classifier:
     """If it aligns, its input's height and width."""
     fills_background: bool = False
     """Whether it needs an object's mask, which a caller's own box lacks."""
+    features: int | None = None
+    """If it gives features, how many for each object."""
+    network: str | None = None
+    """If it gives features, a digest that is equal wherever they can be compared with these."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -64,6 +64,8 @@ class LocalServer:
     """Adds a classifier whose classes are known by their names alone."""
     classes: Sequence[str] | None = None
     """The detector's labels that those two classifiers see."""
+    features: str | bool = False
+    """Adds a classifier that gives this model's features. True takes the file's, or SigLIP."""
     detects_only: bool = False
     """Leaves out the default cascade's classifier."""
     client_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -111,6 +113,7 @@ class LocalServer:
             tiles=self.tiles,
             classes=list(self.classes) if self.classes else None,
             detects_only=self.detects_only,
+            features=self.features,
         )
         config = None if self.config is None else Path(self.config)
         hardware = local.Hardware(self.device, tuple(self.gpus))

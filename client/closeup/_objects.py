@@ -75,6 +75,7 @@ def to_entry(found: DetectedObject) -> dict[str, Any]:
         found,
         box=list(found.box),
         classifications=by_name(write, found.classifications),
+        features={name: list(values) for name, values in found.features.items()},
         points=list(map(list, found.points)),
         mask=found.mask and write(found.mask, size=list(found.mask.size)),
         parts=by_name(to_entry, found.parts),

@@ -119,6 +119,9 @@ class Classifier:
     labels: list[str] | None  # For text, the characters.
     top_k: int
     min_score: float
+    # If it gives features: how many, and a digest of all that shapes them.
+    features: int | None = None
+    network: str | None = None
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import chain
 
 from closeup_runtime.contract.masks import Mask
+from closeup_runtime.contract.numbers import Json
 from closeup_runtime.contract.parameters import NO_CLASS
 from closeup_runtime.settings import Detector, Reader, Route, Selection, Settings, Size
 
 FORMAT = 1
-_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+# It keeps the place of a `Json`. No text can hold it, since there the quotes would be escaped.
+_GAP = '{"":0}'
 
 Entry = dict[str, object]
 
@@ -18,7 +21,7 @@ class Answers:
     """What the classifiers made of one object, by their names."""
 
     classifications: dict[str, list[Entry]] = field(default_factory=dict)
-    features: dict[str, list[float]] = field(default_factory=dict)
+    features: dict[str, Json] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
     def fields(self) -> Entry:
@@ -93,6 +96,8 @@ def describe(settings: Settings) -> str:
                 template=each.route.template,
                 size=each.route.template and each.stage.fitting.size_hw,
                 fills_background=each.stage.fitting.fills_background,
+                features=each.features,
+                network=each.network,
             ),
         }
         for name, each in settings.classifiers.items()
@@ -160,4 +165,16 @@ def _with_content(**fields: object) -> Entry:
 
 
 def _text(settings: Settings, **fields: object) -> str:
-    return _ENCODER.encode({"format": FORMAT, "build": settings.build, **fields})
+    fillings: list[str] = []
+
+    def leave_gap(value: Json) -> Entry:
+        fillings.append(value.text)
+        return {"": 0}
+
+    encoder = json.JSONEncoder(
+        separators=(",", ":"), allow_nan=False, check_circular=False, default=leave_gap
+    )
+    text = encoder.encode({"format": FORMAT, "build": settings.build, **fields})
+    if not fillings:
+        return text
+    return "".join(chain(*zip(text.split(_GAP), [*fillings, ""], strict=True)))

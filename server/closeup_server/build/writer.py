@@ -1,6 +1,7 @@
 """Writes a cascade as an ensemble: a Triton model for each step, and the public ones in front."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from closeup_runtime.models import PUBLIC, Role
@@ -17,6 +18,7 @@ from closeup_server.networks.exports import adapt
 from closeup_server.plan import models
 from closeup_server.plan.cascade_plan import Plan
 from closeup_server.plan.execution import Execution
+from closeup_server.plan.features import network_digest
 from closeup_server.plan.sizing import MOST_WINDOWS, Sizing, Workers
 
 
@@ -124,7 +126,10 @@ class Writer:
         config = self._configs.network(Role.NETWORK, name, network, plan.execution, workers)
         self._folders.onnx(config, network)
         stage = self._stage(name, pipelines.crop(plan, folds), [network], plan.fitting, workers)
-        return Classifier(plan.route, stage, plan.head, plan.labels, plan.top_k, plan.min_score)
+        served = Classifier(plan.route, stage, plan.head, plan.labels, plan.top_k, plan.min_score)
+        if plan.head != "features":
+            return served
+        return replace(served, features=plan.source.count, network=network_digest(plan))
 
     def _stage(
         self,

@@ -20,13 +20,17 @@ class Changes(NamedTuple):
     classes: list[str] | None = None
     # No classifier will be asked, so the default one need not be loaded.
     detects_only: bool = False
+    # A model that gives features, or a classifier that does. True is any that is there already.
+    features: str | bool = False
 
     @property
     def classifiers(self) -> dict[str, dict[str, Any]]:
         """Each is called after its flag."""
         # A path in a file starts from that file's folder, and this one from the working folder.
         keys = {"examples": self.examples and str(self.examples.absolute()), "names": self.names}
-        return {key: {key: value, "classes": self.classes} for key, value in keys.items() if value}
+        tables = {x: {x: value, "classes": self.classes} for x, value in keys.items() if value}
+        model = "siglip-base" if self.features is True else self.features
+        return tables | ({"features": {"model": model, "output": "features"}} if model else {})
 
     def applied_to(self, config: Config) -> Config:
         tables = {key: getattr(config, key) for key in config.model_fields_set}
@@ -37,7 +41,10 @@ class Changes(NamedTuple):
         keys = {"model": self.detector, "names": self.find, "tiles": self.tiles}
         if given := {key: value for key, value in keys.items() if value is not None}:
             tables["detector"] = config.detector.model_dump(mode="json", exclude_unset=True) | given
+        giving = [name for name, each in config.classifiers.items() if each.output == "features"]
         for name, table in self.classifiers.items():
+            if name == "features" and giving and self.features in (True, *giving):
+                continue
             if name in config.classifiers:
                 raise ConfigError(
                     f"--{name} adds [classifiers.{name}], which --config has already."

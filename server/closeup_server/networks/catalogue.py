@@ -125,13 +125,12 @@ def _dinov2_small() -> Checkpoint:
     )
 
 
+SIGLIP_SHA256 = "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"
+
+
 def _siglip_base() -> Checkpoint:
     source = ("google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed")
-    weights = _safetensors(
-        "siglip_base",
-        *source,
-        sha256="2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
-    )
+    weights = _safetensors("siglip_base", *source, sha256=SIGLIP_SHA256)
     tokenizer = Download(
         "siglip_base_tokenizer.json",
         HubFile(*source, "tokenizer.json"),

@@ -1,9 +1,9 @@
-"""From class names to vectors, through a model's text side. It runs only in the build."""
+"""From words to vectors, through a model's text side. It never runs in the server."""
 
 import logging
 import unicodedata
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 import onnx
@@ -33,7 +33,7 @@ class Reader:
         self.length = len(text_model["embeddings.position_embedding.weight"])
         self._tokenizer = vocabulary.load()
         self._padding = self._tokenizer.token_to_id(vocabulary.padding)
-        self._unknown = self._tokenizer.token_to_id("<unk>")
+        self.unknown = self._tokenizer.token_to_id("<unk>")
         if self._padding is None:
             raise BuildError(
                 f"{vocabulary.tokenizer} lacks its padding token, {vocabulary.padding}."
@@ -61,10 +61,28 @@ class Reader:
                     f"{table}.names: the model reads {texts[tokens]!r} and {name!r} alike. It "
                     "ignores letter case, and may know no punctuation and no script but Latin."
                 )
-            if self._unknown in tokens:
+            if self.unknown in tokens:
                 log.warning("%s.names: the model can't read all of %r. Try English.", table, name)
             texts[tokens] = name
         return list(texts)
+
+
+class Encoder:
+    """Turns tokens into their vector. Its graph is built when the first one is asked for."""
+
+    def __init__(self, text_model: Weights, build: Callable[[], onnx.ModelProto]) -> None:
+        self._text_model, self._build = text_model, build
+
+    @cached_property
+    def _loaded(self) -> tuple[Array, OnnxRuntimeSession]:
+        session = OnnxRuntimeSession(self._build().SerializeToString(), usable_cores())
+        return self._text_model["embeddings.token_embedding.weight"], session
+
+    def vector(self, tokens: Tokens) -> Array:
+        embeddings, session = self._loaded
+        output = session.run(["output"], {Graph.input: embeddings[np.array([tokens])]})[0][0]
+        # CLIP's graph gives a row for each token. The text ends at the one with the highest id.
+        return np.asarray(output if output.ndim == 1 else output[np.argmax(tokens)])
 
 
 def checked_prompt(table: str, given: str | None, usual: str) -> str:
@@ -77,18 +95,10 @@ def vectors(
     text_model: Weights, build: Callable[[], onnx.ModelProto], recipe: object, texts: list[Tokens]
 ) -> Array:
     """A row of length 1 for each text. `recipe` is what shapes the graph, besides the weights."""
-
-    @cache
-    def loaded() -> tuple[Array, OnnxRuntimeSession]:
-        session = OnnxRuntimeSession(build().SerializeToString(), usable_cores())
-        return text_model["embeddings.token_embedding.weight"], session
+    encoder, memo = Encoder(text_model, build), Memo(f"{pooch.file_hash(text_model.path)} {recipe}")
 
     def vector(tokens: Tokens) -> object:
-        embeddings, session = loaded()
-        output = session.run(["output"], {Graph.input: embeddings[np.array([tokens])]})[0][0]
-        # CLIP's graph gives a row for each token. The text ends at the one with the highest id.
-        return (output if output.ndim == 1 else output[np.argmax(tokens)]).tolist()
+        return encoder.vector(tokens).tolist()
 
-    memo = Memo(f"{pooch.file_hash(text_model.path)} {recipe}")
     progress = tqdm(texts, "Reading the names", unit="name", delay=1, leave=False, disable=None)
     return class_layer.unit(np.array([memo.get(str(x), partial(vector, x)) for x in progress]))

@@ -107,7 +107,8 @@ def _examples(table: str, config: ClassifierConfig, folder: Path) -> Examples | 
     return example_folders.read(f"{table}.examples", where, refuses=config.unknown)
 
 
-def _checkpoint(table: str, model: str, folder: Path) -> Checkpoint | None:
+def find_checkpoint(table: str, model: str, folder: Path) -> Checkpoint | None:
+    """The Transformers model that a `model` key names, if it names one."""
     if model.lower().startswith(checkpoint.PREFIX):
         return checkpoint.read(table, model[len(checkpoint.PREFIX) :].strip(), folder)
     entry = catalogue.TRANSFORMERS.get(model.lower())
@@ -116,7 +117,7 @@ def _checkpoint(table: str, model: str, folder: Path) -> Checkpoint | None:
 
 def _source(table: str, config: ClassifierConfig, folder: Path) -> Source:
     features = config.output == "features" or config.examples is not None
-    transformer = _checkpoint(table, config.model, folder)
+    transformer = find_checkpoint(table, config.model, folder)
     if config.names is not None:
         return by_name.describe(table, transformer, config)
     if transformer:
