@@ -68,6 +68,7 @@ def test_a_planted_import_is_found(tmp_path, file, imported, contract):
 
 def test_every_job_imports_without_an_extra_and_documents_its_names():
     extras = "av scipy onnx onnxruntime pydantic tomlkit matplotlib pycocotools starlette uvicorn"
+    extras += " lancedb pyarrow"
     program = f"""
 import importlib, sys
 sys.modules.update(dict.fromkeys({extras!r}.split()))

@@ -19,6 +19,8 @@ _NAMES = (
     "predict",
     "track",
     "watch",
+    "index",
+    "search",
     "serve",
     "web",
     "build",

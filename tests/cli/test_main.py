@@ -80,6 +80,7 @@ def test_flags_that_don_t_go_together(line, message, capsys):
         ("eval a --classifier", "pycocotools", "eval"),
         ("bench a", "matplotlib", "bench"),
         ("web", "uvicorn", "web"),
+        ("index a --out b", "lancedb", "search"),
         ("watch a.toml", "prometheus_client", "watch"),
     ],
 )

@@ -12,10 +12,12 @@ from closeup_cli.main import parse, run
 from support import manual, photos, videos
 
 DESCRIBING_A_CASCADE = {"--config", "--find", "--examples", "--names", "--detector", "--tiles"}
+DESCRIBING_A_CASCADE |= {"--index"}
 FREE_PORTS = {
     "serve": ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"],
     "web": ["--port", "0"],
 }
+LARGE_NETWORKS = {"--names", "--find", "index", "search", "--index"}
 SLOW = [pytest.mark.slow, pytest.mark.timeout(1800)]
 BIRDS = {"goldfinch": "011", "jay": "017", "robin": "015"}
 
@@ -24,7 +26,7 @@ def commands():
     for page in manual.GUIDES:
         for script in manual.blocks(page, "sh"):
             for words in manual.command_lines(script):
-                marks = SLOW * (words[0] == "tune" or not {"--names", "--find"}.isdisjoint(words))
+                marks = SLOW * (not LARGE_NETWORKS.isdisjoint(words) or words[0] == "tune")
                 # tests/sdk/video has streams of its own.
                 if not any(word == "0" or "rtsp://" in word for word in words):
                     yield pytest.param(
@@ -70,8 +72,15 @@ def files(data, models, tmp_path_factory):
     return root
 
 
+@pytest.fixture(scope="module")
+def library(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("library")
+    assert run(["index", str(data / "dog.jpg"), "--out", str(folder)]) == 0
+    return folder
+
+
 @pytest.fixture
-def folder(files, data, tmp_path, monkeypatch, page, words):
+def folder(files, data, tmp_path, monkeypatch, page, words, request):
     shutil.copytree(files, tmp_path, symlinks=True, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     if words[0] != "init":
@@ -79,6 +88,12 @@ def folder(files, data, tmp_path, monkeypatch, page, words):
         pages = (page, manual.ROOT / "docs/your-models.md")
         tables = (text for each in pages for text in manual.blocks(each, "toml"))
         (tmp_path / "closeup.toml").write_text(next(tables))
+    if {"index", "search", "--index"} & set(words):
+        shutil.rmtree("photos")
+        put(data / "dog.jpg", tmp_path / "photos/dog.jpg")
+        put("road.mp4", tmp_path / "clips/road.mp4")
+        if words[0] != "index":
+            shutil.copytree(request.getfixturevalue("library"), "library")
     if words[0] == "tune":
         for number, photo in enumerate(data.glob("coco/images/*")):
             put(photo, tmp_path / "photos" / photo.name)

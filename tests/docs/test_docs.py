@@ -18,6 +18,7 @@ from support.manual import PAGES, ROOT, blocks, command_lines, helmet_classifier
 
 _LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 _FLAG = re.compile(r"--[\w-]+")
+_SLOW = re.compile("tune_cascade|siglip-base")
 # What a snippet must print, by the job that it calls. Any other names the cat.
 _PRINTED = {
     "evaluate_detector": r"mAP [1-9]\d+\.\d, by class \{'cat': .*\ntop-1 100\.0% of 1 crops",
@@ -32,7 +33,7 @@ _PRINTED = {
 def snippets(language, containing=""):
     found = [
         pytest.param(
-            text, id=f"{page.stem}-{number}", marks=[pytest.mark.slow] * ("tune_cascade" in text)
+            text, id=f"{page.stem}-{number}", marks=[pytest.mark.slow] * bool(_SLOW.search(text))
         )
         for page in PAGES
         for number, text in enumerate(blocks(page, language))

@@ -6,7 +6,7 @@ import pytest
 
 from closeup_runtime import frame_store
 from closeup_server import local
-from support import cascades
+from support import cascades, indexes
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +54,18 @@ def patient(tmp_path_factory):
             served = stack.enter_context(
                 cascades.serve(cascades.build(config_file, cascades.PATIENT))
             )
+        yield served
+
+
+@pytest.fixture(scope="session")
+def looking_config(tmp_path_factory):
+    return indexes.write_config(tmp_path_factory.mktemp("looking"))
+
+
+@pytest.fixture(scope="session")
+def looking(looking_config):
+    """The paint detector, and a classifier that gives features."""
+    with cascades.serve(cascades.build(looking_config, layout="fused")) as served:
         yield served
 
 

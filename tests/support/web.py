@@ -14,10 +14,12 @@ from closeup_runtime.settings import Limits
 
 
 @contextmanager
-def in_front_of(url, origins=(), is_shared=False, port=0, owns_server=False, **limits):
+def in_front_of(url, origins=(), is_shared=False, port=0, owns_server=False, index=None, **limits):
     """Yields its address."""
     client = AsyncClient(url, retries=0)
-    application = app.create(client, Access(origins, is_shared), Limits(**limits), owns_server)
+    application = app.create(
+        client, Access(origins, is_shared), Limits(**limits), owns_server, index
+    )
     config = uvicorn.Config(
         application, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=1
     )

@@ -26,6 +26,12 @@ def path_list(given: FilePath | Iterable[FilePath]) -> list[Path]:
     return list(map(Path, paths))
 
 
+def check_report(page: Path | None) -> None:
+    # The suffix keeps `--report *.jpg` from overwriting a photo.
+    if page and (page.suffix.lower() not in (".html", ".htm") or page.is_dir()):
+        raise ValueError(f"--report {page} is not the name of a file that ends in .html")
+
+
 @define(kw_only=True)
 class Job:
     """The outputs that any such job can write."""
@@ -50,11 +56,7 @@ class Job:
         for name, needed in {"crops_by": "crops", "font": "draw", **needs}.items():
             if getattr(self, name) and not getattr(self, needed):
                 raise ValueError(f"--{name.replace('_', '-')} needs --{needed}")
-        # The suffix keeps `--report *.jpg` from overwriting a photo.
-        if (page := self.report) and (
-            page.suffix.lower() not in (".html", ".htm") or page.is_dir()
-        ):
-            raise ValueError(f"--report {page} is not the name of a file that ends in .html")
+        check_report(self.report)
 
     def _guard(
         self,

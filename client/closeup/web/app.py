@@ -13,10 +13,12 @@ from starlette.routing import Route
 
 from closeup import AsyncClient, CloseupError, UnavailableError
 from closeup._entries import write
+from closeup.search import Index
 from closeup.web import pages, query, schema
 from closeup.web.access import Access
 from closeup.web.preview import TRANSPARENCY_HEADER, Previews
 from closeup.web.refusals import RefusalError
+from closeup.web.search_routes import SearchRoute
 from closeup.web.uploads import Uploads
 from closeup_runtime.settings import Limits
 
@@ -30,10 +32,15 @@ _OWN_SERVER_IS_DOWN = (
 
 
 def create(
-    client: AsyncClient, access: Access, limits: Limits, owns_server: bool = False
+    client: AsyncClient,
+    access: Access,
+    limits: Limits,
+    owns_server: bool = False,
+    index: Index | None = None,
 ) -> Starlette:
     # A refused form is the caller's business, not the log's.
     logging.getLogger("python_multipart").addHandler(logging.NullHandler())
+    search = None if index is None else SearchRoute(index)
 
     @contextmanager
     def calling_triton() -> Iterator[None]:
@@ -54,7 +61,7 @@ def create(
             parts={name: write(each) for name, each in cascade.parts.items()},
         )
         file_mib = min(limits.file_mib, entry.get("file_mib") or limits.file_mib)
-        return {"format": 1, **entry, "file_mib": file_mib}
+        return {"format": 1, **entry, "file_mib": file_mib, "index": search and search.description}
 
     async def true_limit() -> float:
         try:
@@ -103,6 +110,8 @@ def create(
         Route("/health", health),
         Route("/openapi.json", openapi),
     ]
+    if search:
+        routes.append(Route("/search", search.answer, methods=["GET", "POST"]))
     return pages.application(routes, access)
 
 

@@ -85,6 +85,8 @@ _SCHEMAS = {
             "template": _or_null(_list(_list(_NUMBER))),
             "size": _or_null(_list(_WHOLE)),
             "fills_background": _SWITCH,
+            "features": _or_null(_WHOLE),
+            "network": _means(_or_null(_TEXT), "Features can be compared if this is equal"),
         }
     ),
     "Part": _record({"labels": _NAMES, "of": _or_null(_NAMES), "max_objects": _WHOLE, **_SHAPES}),
@@ -101,10 +103,27 @@ _SCHEMAS = {
             "min_score": _or_null(_NUMBER),
             "class_min_score": _by_name(_NUMBER),
             "size": _means(_or_null(_list(_WHOLE, 2)), "The detector input's height and width"),
+            "index": _means(
+                _or_null(_record({"network": _TEXT, "labels": _NAMES, "reads_text": _SWITCH})),
+                "With --index, what /search looks in",
+            ),
             "stretches": _means(_SWITCH, "A photo loses its aspect ratio in that input"),
             "file_mib": _means(_NUMBER, "The largest file that can be sent"),
         }
     ),
+    "Match": _record(
+        {
+            "file": _TEXT,
+            "label": _TEXT,
+            "box": _list(_NUMBER, 4),
+            "similarity": _NUMBER,
+            "id": _TEXT,
+            "thumbnail": _means(_or_null(_TEXT), "A JPEG, in base64"),
+        },
+        time=_means(_NUMBER, "For a track, the second of its best view"),
+        classifications=_by_name(_list(_named("Classification"))),
+    ),
+    "Matches": _record({"format": _WHOLE, "matches": _list(_named("Match"))}),
     "Health": _record({"status": {"const": "ready"}}),
     "Error": _record({"code": _means(_TEXT, "Stable, as image_truncated"), "message": _TEXT}),
 }
@@ -162,10 +181,26 @@ def document() -> Schema:
         "paths": {
             "/predict": {"post": {**predict, "requestBody": _PHOTO}},
             "/preview": {"post": {**preview, "requestBody": _PHOTO}},
+            "/search": _search(),
             "/describe": {"get": describe},
             "/health": {"get": health},
         },
         "components": {"schemas": _SCHEMAS},
+    }
+
+
+def _search() -> Schema:
+    def operation(name: str, summary: str, **parameters: Schema) -> Schema:
+        parameters |= {"top": _KINDS["count"], "classes": _NAMES}
+        listed = [{"name": x, "in": "query", "schema": y} for x, y in parameters.items()]
+        made = _operation(name, f"With --index: {summary}", _json("Matches"), (400, 403, 413, 500))
+        return {**made, "parameters": listed}
+
+    features = _record({"network": _TEXT, "features": _list(_NUMBER)})
+    body = {"required": True, "content": {"application/json": {"schema": features}}}
+    return {
+        "get": operation("search", "search by words, or by a match's id", text=_TEXT, like=_TEXT),
+        "post": {**operation("search_features", "search by features"), "requestBody": body},
     }
 
 

@@ -5,13 +5,17 @@ import dataclasses
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from attrs import define, field
 
 from closeup import AsyncClient, CloseupError, LocalServer
+from closeup._jobs.job import optional_path
 from closeup._jobs.servers import Server, client_settings
 from closeup._progress import ignore
+from closeup.search import Index
 from closeup.web import origins
 from closeup_server import extras
 
@@ -36,6 +40,8 @@ class WebServer:
     """The sites that may call it, and the names that it is reached by."""
     file_mib: float = 64
     """The largest upload."""
+    index: Path | None = field(default=None, converter=optional_path)
+    """An index to search. A `LocalServer` that names no cascade then serves the index's."""
 
     def run(
         self,
@@ -54,8 +60,8 @@ class WebServer:
             server = dataclasses.replace(server, file_mib=min(self.file_mib, _MOST_MIB))
 
         async def serve(client: AsyncClient) -> None:
-            limits, owns_server = Limits(file_mib=self.file_mib), isinstance(server, LocalServer)
-            application = app.create(client, listener.access, limits, owns_server)
+            limits, owns_server = Limits(file_mib=self.file_mib), isinstance(chosen, LocalServer)
+            application = app.create(client, listener.access, limits, owns_server, index)
             async with client:
                 try:
                     await client.wait_until_ready(2)
@@ -67,13 +73,15 @@ class WebServer:
         # The port comes first, so that a taken one fails before a server is built.
         with (
             hosting.Listener(self.host, self.port, self.allow_origins) as listener,
-            client_settings(server) as settings,
+            Index(self.index, server) if self.index else nullcontext() as index,
+            client_settings(chosen := server if index is None else index.server) as settings,
         ):
             if listener.access.is_shared:
                 log.warning(
-                    "Warning: %s lets other machines send photos. There is no authentication and "
-                    "no TLS; see docs/web.md.",
+                    "Warning: %s lets other machines send photos%s. There is no authentication "
+                    "and no TLS; see docs/web.md.",
                     self.host,
+                    ", and see the index's crops and paths" * bool(self.index),
                 )
             # Without retries, an overloaded server's refusal reaches the caller at once.
             hasty: dict[str, Any] = settings | {"retries": 0}

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from closeup_cli import flags, server_flags, terminal
-from closeup_cli.values import count, port
+from closeup_cli.values import count, filled, port
 from closeup_cli.verb import Verb
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("--port", type=port, default=8080, metavar="N", help="default 8080; 0 picks a free one")
     flags.add_allow_origin(parser)
     flag("--file-mib", type=count, default=64, metavar="N", help="the largest upload; default 64")
+    flag("--index", type=filled, metavar="DIR", help="search what `closeup index` wrote there")
     meaning = "what --examples or --names applies to"
     flag("--classes", action="append", metavar="LABEL", help=meaning)
     server_flags.add(parser, parser.add_argument_group("connection"))
@@ -47,6 +48,7 @@ VERB = Verb(
     examples=[
         "web",
         "web --config closeup.toml",
+        "web --index library",
         "web --url grpc://localhost:8001 --allow-origin http://localhost:5173",
     ],
     add_flags=_add_flags,

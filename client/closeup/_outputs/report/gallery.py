@@ -44,6 +44,8 @@ class Group:
     count: int = 0
     # Least sure first.
     tiles: list[Tile] = field(default_factory=list)
+    # As a search gives them. None is then folded away.
+    is_best_first: bool = False
 
 
 class Gallery:

@@ -105,8 +105,10 @@ def _section(main: Element, anchor: str, title: str, groups: Groups) -> None:
         heading = _add(card, "h3")
         _add(heading, "span", category.label, "remark" * category.is_remark)
         is_sorted = len(group.tiles) > 1 and not category.is_remark
-        _add(heading, "small", f"{group.count:,}{', least sure first' * is_sorted}")
-        holders = _holders(card, group.tiles, _OPEN_TILES, "tiles")
+        order = ", best first" if group.is_best_first else ", least sure first"
+        _add(heading, "small", f"{group.count:,}{order * is_sorted}")
+        most_open = group.count if group.is_best_first else _OPEN_TILES
+        holders = _holders(card, group.tiles, most_open, "tiles")
         for tile, holder in zip(group.tiles, holders, strict=True):
             _tile(holder, tile, has_score=not category.is_remark)
         if missing := group.count - len(group.tiles):

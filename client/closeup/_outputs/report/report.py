@@ -54,7 +54,7 @@ class Report:
         also_on: Sequence[Category] = (),
     ) -> None:
         """Adds a picture's objects. `corner` is its place in the pixels that the boxes count in."""
-        crops = _Crops(picture, corner)
+        crops = Thumbnails(picture, corner)
 
         def file_under(category: Category, score: float, caption: str, box: Box | None) -> None:
             self.gallery.add(category, score, lambda: Tile(score, caption, source, crops.of(box)))
@@ -98,7 +98,9 @@ def _answers(found: DetectedObject) -> str:
     return ", ".join(each[0].label for each in found.classifications.values() if each)
 
 
-class _Crops:
+class Thumbnails:
+    """Small JPEGs of a picture's objects."""
+
     def __init__(self, picture: LazyPicture, origin: tuple[int, int]) -> None:
         self._load, self._origin = picture, origin
         self._made: dict[Box | None, bytes] = {}

@@ -37,7 +37,7 @@ function send(url, { method = "GET", body, signal, onProgress }) {
 }
 
 /** Resolves to what `reader` makes of the answer: "json", "blob", or a function of the request. */
-async function call(url, options, reader) {
+export async function call(url, options, reader) {
   const request = await send(url, options).catch(() => Promise.reject(new Refusal(503, "", NO_ANSWER)));
   const { status, response } = request;
   const json = () => new Response(response).json();

@@ -2,6 +2,7 @@
 
 import { counted, element } from "./dom.js";
 import { colourOf, NO_ANSWER, PART_COLOUR, partTitle } from "./scene.js";
+import { similarButton } from "./search.js";
 
 const CROP_SIDE = 176;
 
@@ -78,7 +79,7 @@ export function showCards(list, objects, bitmap, result) {
       "li",
       { className: "card" },
       bitmap ? crop(found, bitmap, result) : element("span"),
-      element("div", {}, top, ...answers(found)),
+      element("div", {}, top, ...answers(found), similarButton(found, result)),
       element("ul", { className: "cards" }, ...parts),
     );
     cards.set(found, made);

@@ -5,6 +5,7 @@ import { byId, keepFocus } from "./dom.js";
 import { saveJson, saveOnClick, savePicture } from "./exports.js";
 import { showPanel } from "./panel.js";
 import { showProgress } from "./progress.js";
+import { showSearch } from "./search.js";
 import { Session } from "./session.js";
 import { curl, showSnippets } from "./snippets.js";
 import { listenForPhotos } from "./sources.js";
@@ -19,6 +20,7 @@ async function show() {
   const photo = session.current;
   const focused = document.activeElement;
   showCascade(session);
+  showSearch(session.cascade);
   byId("welcome").hidden = Boolean(photo);
   byId("work").hidden = byId("add-more").hidden = !photo;
   strip.show();
