@@ -102,7 +102,7 @@ def main() -> None:
             rows.append([f"`--min-score {score}`", *cells])
     with serving('model = "yunet"\ntiles = 640') as client:
         rows.append(["`--tiles 640`", *row(client, {}, faces, empty)])
-    headers = ["Flags", *(f"{each} px" for each in _WIDTHS), "Hidden for nothing"]
+    headers = ["Flags", *(f"{each} px" for each in _WIDTHS), "Hidden by mistake"]
     print(tabulate(rows, headers, "github"))
 
 

@@ -136,7 +136,7 @@ def test_an_extra_without_the_server(request, tmp_path, monkeypatch, paint, sour
             environment.assert_runs("predict", "a.png", "--dataset=set", url)
             assert Path("set/labels/a.txt").read_text().startswith("0 ")
         case "search":
-            url = f"--url={request.getfixturevalue('FEATURES').server.grpc_url}"
+            url = f"--url={request.getfixturevalue('looking').server.grpc_url}"
             environment.assert_runs("index", "a.png", "--out=library", url)
             assert "a.png" in environment.assert_runs("search", "library", "--like=a.png", url)
         case "web":

@@ -1,7 +1,7 @@
 """From the examples' features to a vector and a threshold for each class.
 
 Each example is also tried against all the others ("leave one out"). That sets the thresholds, and
-tells what to expect. docs/own-classes.md has the measurements behind the constants.
+tells what to expect. benchmarks/refusals.py measures what the constants refuse.
 """
 
 from typing import NamedTuple
