@@ -188,7 +188,7 @@ def _fill(folder: Path, manifest: Manifest, real: Stored, count: int, queries: A
             for at, (class_id, vector) in enumerate(zip(own.tolist(), vectors, strict=True))
         ]
         names = ((f"{number}/{at}.jpg", entries[at : at + 5]) for at in range(0, len(entries), 5))
-        table.commit([(FileRecord(x, 1, False, Stamp(1, 1)), y) for x, y in names])
+        table.commit([(FileRecord(x, 1, 0, Stamp(1, 1)), y) for x, y in names])
         # As during a long job, whose vector index starts from its first objects.
         if number in (1, 10):
             table.optimise()

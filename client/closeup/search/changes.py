@@ -2,12 +2,14 @@
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from closeup import Progress
 from closeup._progress import OnProgress
+from closeup.search.disks import Disks
 from closeup.search.listing import ListedFile, Listing
 from closeup.search.records import FileRecord, checksum, locate
 
@@ -38,6 +40,7 @@ def compare(
     listing: Listing,
     records: list[FileRecord],
     homes: list[str],
+    disks: Disks,
     prune: bool,
     on_progress: OnProgress,
 ) -> Changes:
@@ -52,36 +55,49 @@ def compare(
 
     to_do = []
     for real, file in listing.files.items():
-        earlier = at_place.get(real, [])
+        earlier = list(filter(disks.holds, at_place.get(real, [])))
         if [(x.path, x.stamp) for x in earlier] == [(file.record.path, file.record.stamp)]:
             changes.unchanged += 1
         else:
             to_do.append(Task(file, [each.file_id for each in earlier]))
 
+    # The file at a record's place may be another one, on another disk.
     unlisted = {
-        x.file_id: at for at, own in at_place.items() if at not in listing.files for x in own
+        x: at
+        for at, own in at_place.items()
+        for x in own
+        if at not in listing.files or not disks.holds(x)
     }
-    moved = _match_contents(to_do, records, unlisted, changes, on_progress)
-    gone = {
-        x for x, at in unlisted.items() if x not in moved and listing.covers(at) and _is_missing(at)
+
+    def is_gone(record: FileRecord) -> bool:
+        return unlisted[record] in listing.files or _is_missing(unlisted[record])
+
+    def may_have_moved(old: FileRecord, new: FileRecord) -> bool:
+        # A file on the index's own disk is only a copy of one whose disk is away.
+        return old in unlisted and is_gone(old) and bool(disks.holds(old) or new.disk_id)
+
+    moved = _match_contents(to_do, records, may_have_moved, changes, on_progress)
+    missing = {
+        x: Path(at)
+        for x, at in unlisted.items()
+        if x not in moved and listing.covers(at) and is_gone(x)
     }
-    missing = {each: Path(unlisted[each.file_id]) for each in records if each.file_id in gone}
-    _sort_missing(missing, records, listing, prune, changes)
+    _sort_missing(missing, disks, listing, prune, changes)
     return changes
 
 
 def _match_contents(
     tasks: list[Task],
     records: list[FileRecord],
-    unlisted: dict[int, str],
+    may_have_moved: Callable[[FileRecord, FileRecord], bool],
     changes: Changes,
     on_progress: OnProgress,
-) -> set[int]:
+) -> set[FileRecord]:
     """Sorts the tasks into `to_run` and `to_copy`. Returns the records of files that have moved."""
     by_content = {each.sha256: each.file_id for each in records}
-    elsewhere: dict[bytes, list[int]] = defaultdict(list)
+    unmoved: dict[bytes, list[FileRecord]] = defaultdict(list)
     for record in records:
-        elsewhere[record.sha256] += [record.file_id] * (record.file_id in unlisted)
+        unmoved[record.sha256].append(record)
     sizes, moved = {each.stamp.size for each in records}, set()
     changes.to_run = [each for each in tasks if each.file.record.stamp.size not in sizes]
     alike = [each for each in tasks if each.file.record.stamp.size in sizes]
@@ -92,11 +108,11 @@ def _match_contents(
         except OSError:
             digest = b"unreadable"  # Running it gives the cause.
         if digest in by_content:
-            old = next((x for x in elsewhere[digest] if _is_missing(unlisted[x])), None)
+            old = next((x for x in unmoved[digest] if may_have_moved(x, file.record)), None)
             if old is not None:
-                elsewhere[digest].remove(old)
+                unmoved[digest].remove(old)
                 moved.add(old)
-                task.replaces.append(old)
+                task.replaces.append(old.file_id)
             file = file._replace(record=replace(file.record, sha256=digest))
             changes.to_copy.append(Task(file, task.replaces, by_content[digest]))
         else:
@@ -107,7 +123,7 @@ def _match_contents(
 
 def _sort_missing(
     missing: dict[FileRecord, Path],
-    records: list[FileRecord],
+    disks: Disks,
     listing: Listing,
     prune: bool,
     changes: Changes,
@@ -117,22 +133,16 @@ def _sort_missing(
         return
     parents = {os.path.dirname(each) for each in listing.files}  # noqa: PTH120
     with_files = {x for each in map(Path, parents) for x in (each, *each.parents)}
-    remaining = [each for each in records if each not in missing]
-    roots_in_use = {_root(each) for each in remaining}
     for record, place in missing.items():
         root = place.parents[min(record.root_depth, len(place.parents)) - 1]
         nearest = next(x for x in place.parents if x in with_files or not _is_missing(str(x)))
         # Another disk may be mounted in the same place, or the mount point may hold a stray photo.
-        is_another_disk = record.is_on_another_disk and _root(record) not in roots_in_use
+        is_another_disk = not disks.holds(record)
         if prune or (root in with_files and nearest in with_files and not is_another_disk):
             changes.deleted.append(record.file_id)
         else:
             is_whole_root = root not in with_files or is_another_disk
             changes.out_of_reach[str(root if is_whole_root else nearest)] += 1
-
-
-def _root(record: FileRecord) -> str:
-    return record.path.rsplit(os.sep, record.root_depth)[0]
 
 
 def _is_missing(path: str) -> bool:

@@ -20,6 +20,7 @@ from closeup._types import FilePath
 from closeup.search import changes as comparing
 from closeup.search.cascade_choice import CascadeChoice
 from closeup.search.changes import Changes, Task
+from closeup.search.disks import Disks
 from closeup.search.index import table_type
 from closeup.search.indexing import Indexer
 from closeup.search.listing import list_files
@@ -147,10 +148,11 @@ class IndexJob:
         fail: Callable[[Path, str], None],
         on_progress: OnProgress,
     ) -> Changes:
-        listing, summary = list_files(self.paths, self.out), self.summary
         records = table.files() if table else []
         homes = earlier.homes_at(self.out) if earlier else []
-        changes = comparing.compare(listing, records, homes, self.prune, on_progress)
+        disks = Disks(self.out, records, homes)
+        listing, summary = list_files(self.paths, self.out, disks), self.summary
+        changes = comparing.compare(listing, records, homes, disks, self.prune, on_progress)
         is_pruned = self.prune and changes.deleted
         for path, cause in (listing.failed | ({} if is_pruned else listing.absent)).items():
             fail(path, cause)

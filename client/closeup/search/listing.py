@@ -11,6 +11,7 @@ from closeup import CloseupError
 from closeup._jobs import sending
 from closeup.photos.inputs import STANDARD_INPUT, gather
 from closeup.photos.progress_file import Stamp
+from closeup.search.disks import Disks
 from closeup.search.records import FileRecord
 from closeup_server.files import photo_files
 
@@ -43,9 +44,9 @@ class Listing:
         return is_beside or file in self.trees or any(str(x) in self.trees for x in path.parents)
 
 
-def list_files(arguments: list[Path], index: Path) -> Listing:
+def list_files(arguments: list[Path], index: Path, disks: Disks) -> Listing:
     listing, home, place = Listing(), os.path.realpath(index), photo_files.places()
-    device, root_of = index.stat().st_dev, _root_finder()
+    root_of = _root_finder()
     for argument in dict.fromkeys(arguments):
         try:
             inputs = gather([argument], None)
@@ -80,7 +81,7 @@ def list_files(arguments: list[Path], index: Path) -> Listing:
             record = FileRecord(
                 os.path.relpath(real, home),
                 real[len(root.rstrip(os.sep)) :].count(os.sep),
-                status.st_dev != device,
+                disks.id_of(status.st_dev),
                 Stamp(status.st_size, status.st_mtime_ns),
             )
             listing.files[real] = ListedFile(path, kind == "video", record)

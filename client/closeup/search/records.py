@@ -27,7 +27,8 @@ class FileRecord:
     # The folder that was given, or the deepest mount point or link on the way from there to the
     # file: what goes away with its disk. It is so many levels above the file.
     root_depth: int
-    is_on_another_disk: bool
+    # 0 for the index's own disk. Files that were seen on one other disk share a random number.
+    disk_id: int
     stamp: Stamp
     sha256: bytes = b""
     file_id: int = field(default_factory=new_id)

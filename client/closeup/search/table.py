@@ -44,7 +44,7 @@ _FILE_COLUMNS = {
     # As bytes, since a file's name need not be text.
     "path": pa.binary(),
     "root_depth": pa.int32(),
-    "is_on_another_disk": pa.bool_(),
+    "disk_id": pa.int64(),
     "size": pa.int64(),
     "modified_ns": pa.int64(),
     "sha256": pa.binary(),
@@ -245,7 +245,7 @@ def _unit(features: Array) -> Array:
 
 
 def _file_row(file: FileRecord) -> Row:
-    place = (os.fsencode(file.path), file.root_depth, file.is_on_another_disk)
+    place = (os.fsencode(file.path), file.root_depth, file.disk_id)
     return dict(zip(_FILE_COLUMNS, (file.file_id, *place, *file.stamp, file.sha256), strict=True))
 
 
@@ -253,7 +253,7 @@ def _file(row: Row) -> FileRecord:
     return FileRecord(
         os.fsdecode(row["path"]),
         row["root_depth"],
-        row["is_on_another_disk"],
+        row["disk_id"],
         Stamp(row["size"], row["modified_ns"]),
         row["sha256"],
         row["file_id"],

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import lancedb
@@ -136,6 +137,29 @@ def test_nor_does_a_real_disk_whose_mount_point_goes_or_holds_a_photo(index, hel
     for _ in range(2):
         assert index().out_of_reach == {disk: 1}
     assert "in/disk/b.png" in held()
+
+
+def test_nor_does_another_disk_in_its_place_or_a_copy_of_its_photo(index, held):
+    """/dev/shm is another file system than the index's."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        card, first = Path(name, "card"), Path(name, "first")
+        for shade, file in enumerate(["1.png", "a.png", "b.png"]):
+            put(card / file, shade)
+        index(card)
+        card.rename(first)
+        put(card / "1.png", 30)
+        put(Path("in/copy.png"), 1)
+        for _ in range(2):
+            assert sum(index(card, "in").out_of_reach.values()) == 3
+        assert len(held()) == 5
+
+        shutil.rmtree(card)
+        first.rename(card)
+        (card / "b.png").unlink()
+        assert counts(index(card)) == {"unchanged": 2, "dropped": 1}
+        card.rename(first)
+        assert counts(index(first)) == {"reused": 2}
+        assert len(held()) == 4
 
 
 def test_a_part_of_the_archive_leaves_the_rest_alone(index, held):
@@ -285,7 +309,7 @@ def test_the_stored_format(index, looking):
     table = lancedb.connect("library").open_table("objects")
     assert " ".join(f"{each.name}:{each.type}" for each in table.schema) == (
         "id:int64 number:int32 file_id:int64 path:binary root_depth:int32 "
-        "is_on_another_disk:bool size:int64 modified_ns:int64 sha256:binary label:string "
+        "disk_id:int64 size:int64 modified_ns:int64 sha256:binary label:string "
         "class_id:int32 score:double box:list<item: double> time:double classifications:string "
         "thumbnail:binary vector:fixed_size_list<item: float>[16]"
     )

@@ -130,7 +130,7 @@ def test_the_report_needs_no_photos_and_replaces_none(library, index):
 
 def files_of(vectors):
     """A file for each vector. An entry's time is its number."""
-    record = FileRecord("a", 1, False, Stamp(1, 1))
+    record = FileRecord("a", 1, 0, Stamp(1, 1))
     return [
         (replace(record, file_id=n), [Entry("", n % 50, 1, (0, 0, 1, 1), n, "{}", None, each)])
         for n, each in enumerate(vectors)
