@@ -33,7 +33,8 @@ class Sound:
     @classmethod
     def of(cls, source: str, ca_file: FilePath | None) -> "Sound | None":
         """None for a source without sound, and for a live one, which would be out of step."""
-        if names.is_camera(source):
+        # A pipe can be read only once.
+        if names.is_camera(source) or ((file := names.file_of(source)) and not file.is_file()):
             return None
         video = Video(source, ca_file)
         if (track := video.sound_track) and not video.is_live:

@@ -12,11 +12,24 @@ from PIL import ExifTags, Image
 from closeup import Client, CloseupError
 from closeup._outputs.blur import fill
 from closeup.photos import blur
-from support import photos
+from support import cascades, networks, photos
 from support.folders import contents, write
 
 RED = (200, 160, 360, 320)
 PHOTO = photos.painted((640, 480), red=RED)
+
+
+@pytest.fixture(scope="module")
+def with_parts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parts")
+    networks.paint_detector(folder / "paint.onnx", "yolov8")
+    keys = f'model = "paint.onnx"\nlabels = {networks.PAINT_LABELS}'
+    (folder / "closeup.toml").write_text(
+        f'[detector]\n{keys}\nclasses = ["red", "green", "tile"]\nif_empty = "photo"\n'
+        f'[parts.spot]\n{keys}\nclasses = "blue"\nof = "red"'
+    )
+    with cascades.serve(cascades.build(folder / "closeup.toml", layout="fused")) as served:
+        yield served
 
 
 def pixels(path):
@@ -162,3 +175,12 @@ def test_it_resumes_and_passes_over_its_own_copies(job):
         "out/y/a.png",
         "out/y/b.png",
     ]
+
+
+@pytest.mark.parametrize("asked", [{}, {"classes": ["tile", "green"]}])
+def test_with_parts_a_weak_box_hides_no_close_up_and_a_named_class_is_hidden(with_parts, asked):
+    image = tiles([215])
+    image.paste((0, 0, 255), (300, 300, 400, 400))
+    blurred = blur(with_parts.client, image, **asked)
+    assert blurred.getpixel((302, 302)) != (0, 0, 255)
+    assert (blurred.getpixel((48, 48)) != (255, 215, 255)) == bool(asked)

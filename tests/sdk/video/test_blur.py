@@ -1,5 +1,8 @@
 """Blurred videos: from an object's first frame, across misses, and with their sound."""
 
+import os
+import threading
+
 import av
 import numpy as np
 import pytest
@@ -85,3 +88,11 @@ def test_boxes_that_flicker_here_and_there_do_not_sweep_over_the_frame():
         held = memory.missed(number / 25, [(left, 20, left + 20, 40)] * (number < 3), pixels)
     ((x1, _, x2, _),) = held
     assert (x1, x2 < 400) == (120, True)
+
+
+@pytest.mark.timeout(60)
+def test_a_pipe_loses_no_frame(paint, tmp_path):
+    stream = videos.write(tmp_path / "a.ts", videos.passing()).read_bytes()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[stream], daemon=True).start()
+    assert len(list(videos.played(blurred(paint, pipe)))) == 20

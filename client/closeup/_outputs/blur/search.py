@@ -13,6 +13,7 @@ from closeup_runtime.settings import LOWEST_SCORE
 # Of the cascade's own thresholds. docs/blur.md shows what that gains and costs.
 _THRESHOLD_SHARE = 1 / 3
 _NO_CAP = 2**31
+_FOR_THE_DETECTOR = ("min_score", "classes")
 # A picture with too many objects is searched in two overlapping halves, and these likewise.
 _HALF, _MOST_SPLITS = 0.6, 6
 
@@ -25,7 +26,7 @@ class BlurSearch:
             raise CloseupError("--blur needs a detector or a part, and this cascade has neither.")
         if "max_objects" in given:
             raise CloseupError("--blur hides every object, so it can't go with --max-objects.")
-        self._client = client
+        self._client, self._cascade, self._names_classes = client, cascade, "classes" in given
         chosen = given.get("classifiers")
         named = {name.strip().casefold() for name in chosen or ()}
         self._parts = [x for x in cascade.parts if x.casefold() in named] or list(cascade.parts)
@@ -44,6 +45,11 @@ class BlurSearch:
         result = result or self._client.predict(picture, **self._for_boxes_only)
         for found in result.objects:
             yield from self._hidden_of(found, picture.size)
+        if self._parts and "boxes" not in self.parameters and self._has_only_weak(result):
+            # With `if_empty`, the usual threshold would have had the whole picture searched.
+            whole = {x: y for x, y in self._for_boxes_only.items() if x not in _FOR_THE_DETECTOR}
+            (found,) = self._client.predict(picture, boxes=[(0, 0, *picture.size)], **whole).objects
+            yield from self._parts_of(found)
         if not result.truncated:
             return
         if not splits or "boxes" in self.parameters:
@@ -53,12 +59,23 @@ class BlurSearch:
                 x1, y1, x2, y2 = np.add(box, half[:2] * 2).tolist()
                 yield x1, y1, x2, y2
 
+    def _has_only_weak(self, result: Result) -> bool:
+        usual, by_label = self._cascade.min_score or 0, self._cascade.class_min_score
+        return bool(result.objects) and all(
+            x.score < by_label.get(x.label, usual) for x in result.objects
+        )
+
+    def _parts_of(self, found: DetectedObject) -> list[Box]:
+        return [part.box for name in self._parts for part in found.parts.get(name, ())]
+
     def _hidden_of(self, found: DetectedObject, size_wh: tuple[int, int]) -> Iterator[Box]:
-        yield from (part.box for name in self._parts for part in found.parts.get(name, ()))
+        yield from self._parts_of(found)
         is_the_photo = found.class_id < 0 and found.box == (0, 0, *size_wh)
         # An object that was too small to be searched for a part may still show one.
         is_unsearched = not found.skipped.keys().isdisjoint(self._parts)
-        if is_unsearched or not (self._parts or is_the_photo):
+        # One that the caller has named, and that no part is sought on, is meant itself.
+        is_meant = not self._parts or (self._names_classes and not found.parts)
+        if is_unsearched or (is_meant and not is_the_photo):
             yield found.box
 
 
