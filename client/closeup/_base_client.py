@@ -42,6 +42,7 @@ class BaseClient:
         self._settings |= {"timeout": timeout, "retries": retries, "ca_file": ca_file}
         self._settings |= {"cert_file": cert_file, "key_file": key_file}
         self._local_server: object = None
+        self._running_server: Any = None
         self._start()
 
     @property

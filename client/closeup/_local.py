@@ -29,6 +29,10 @@ class RunningServer(Protocol):
     def request_seconds(self) -> float:
         """The time that it allows for one request."""
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether it has stopped for good. `wait` then returns or raises at once."""
+
     def wait(self) -> None:
         """Blocks while the server runs, through any restarts. Raises if it has failed."""
 
@@ -126,7 +130,7 @@ class LocalServer:
         with self.start() as running:
             options = {"timeout": timeout_for(running.request_seconds), **self.client_options}
             with Client(running.grpc_url, model=running.model, **options) as client:
-                client._local_server = self
+                client._local_server, client._running_server = self, running
                 yield client
 
 

@@ -80,7 +80,7 @@ class LiveReader:
     def _read(self, video: Video | None) -> None:
         try:
             while video:
-                with closing(video), suppress(CloseupError):
+                with closing(video), suppress(CloseupError, OSError):
                     self._pass_on(video)
                 video = None if self._is_stopped() else self._reconnected(video.size_wh)
         except Exception as error:
@@ -123,11 +123,11 @@ class LiveReader:
                 break
             try:
                 video = self._reopen(size_wh)
-            except CloseupError as error:
+            except (CloseupError, OSError) as error:
                 # A changed password would otherwise look like a long outage.
-                if str(error) not in causes:
-                    log.warning("Still trying: %s", printable(str(error)))
-                causes.add(str(error))
+                if (cause := getattr(error, "strerror", None) or str(error)) not in causes:
+                    log.warning("Still trying: %s", printable(cause))
+                causes.add(cause)
             else:
                 log.info("%s is back.", self._name)
                 return video

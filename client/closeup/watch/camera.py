@@ -45,7 +45,7 @@ class CameraWatcher:
     ) -> None:
         self.name, self.camera, self._secrets = name, site.cameras[name], secrets
         self._alerts, self._publish = site.alerts_of(name), publish
-        self._finder = EventFinder(name, list(self.camera.lines), self._alerts)
+        self._finder = EventFinder(name, self.camera, self._alerts)
         self._opened: sources.OpenSource | None = None
         self._tracker: SourceTracker | None = None
         self._is_reported_down = was_down

@@ -8,7 +8,7 @@ from typing import Any
 from closeup import Crossing, Track, TrackedFrame, TrackedObject, Visit
 from closeup.watch import alerts
 from closeup.watch.events import Event, Kind
-from closeup.watch.site import Alert
+from closeup.watch.site import Alert, Camera
 
 
 @dataclass
@@ -23,8 +23,9 @@ class _Reported:
 
 
 class EventFinder:
-    def __init__(self, camera: str, lines: Sequence[str], alerts: Mapping[str, Alert]) -> None:
-        self._camera, self._lines, self._alerts = camera, lines, alerts
+    def __init__(self, name: str, camera: Camera, alerts: Mapping[str, Alert]) -> None:
+        self._camera, self._alerts = name, alerts
+        self._lines, self._zones = list(camera.lines), camera.zones
         self._tracks: dict[int, _Reported] = {}
         self._time, self._clock, self._is_live = 0.0, 0.0, False
 
@@ -77,6 +78,9 @@ class EventFinder:
             said.open_visits.append(index)
         said.entered = len(found.visits)
         for name, alert in self._alerts.items():
+            # A visit stays open for a while beside its zone, and that time may not count.
+            if alert.zone and not self._zones[alert.zone].contains(found.box):
+                continue
             since = next((x.start for x in visits if x.zone == alert.zone and x.end is None), None)
             since = since if alert.zone else found.start
             seconds = None if since is None else round(time - since, 3)

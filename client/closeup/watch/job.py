@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, get_args
 
 from attrs import define, field
 
+from closeup import LocalServer
 from closeup._jobs import reads
 from closeup._jobs.job import optional_path
 from closeup._jobs.servers import Server, open_session
@@ -93,6 +94,9 @@ class WatchJob:
             listener = None
             if self.port is not None:
                 listener = stack.enter_context(Listener(self.host, self.port, self.allow_origins))
+            if isinstance(server, LocalServer):
+                server = stack.enter_context(server.connect())
+            own_server = server._running_server
             client, cascade, _ = stack.enter_context(open_session(server, {}))
             if problems := checks.against_cascade(site, cascade):
                 raise invalid(self.site, problems)
@@ -109,7 +113,16 @@ class WatchJob:
             if listener:
                 stack.enter_context(listener.serving(dashboard.create(run, listener.access)))
             on_ready(listener.url if listener else None)
-            yield from run.events(client, receivers, lambda: any(x and x.is_set() for x in stops))
+
+            def is_stopped() -> bool:
+                return any(x and x.is_set() for x in stops) or bool(
+                    own_server and own_server.has_ended
+                )
+
+            yield from run.events(client, receivers, is_stopped)
+            # Nobody else would start it again, so the run fails, and a service manager can.
+            if own_server and own_server.has_ended:
+                own_server.wait()
             self.failed = {x.name: x.failure for x in run.cameras if x.failure and x.is_a_recording}
 
     def _guard(self, server: Server, site: "Site", outbox_file: Path) -> Outputs:

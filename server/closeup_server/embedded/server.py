@@ -99,6 +99,10 @@ class EmbeddedServer:
         self._guardian.terminate()
         self.wait()
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
+
     def wait(self) -> None:
         """Blocks while the server runs, through any restarts. Raises if it has failed."""
         _wait_for(self._ended)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from closeup import AsyncClient, CloseupError
+from closeup import AsyncClient, CloseupError, LocalServer
 from closeup.watch import Event, WatchJob
 from support import sites, videos
 from support.checks import until
@@ -185,3 +185,20 @@ def test_an_event_goes_out_without_its_snapshot_if_that_fails(paint, caplog):
     events = list(paint.client.watch(sites.write(), snapshots="s"))
     assert [(each.event, each.snapshot) for each in events] == [(kind, None) for kind in KINDS]
     assert caplog.text.count("Events go without snapshots") == 1
+
+
+def test_time_beside_a_zone_raises_no_alert(paint):
+    bottoms = [96] * 4 + [102] + [96] * 15
+    videos.write("gate.mp4", [videos.scene(red=(40, y - 60, 100, y)) for y in bottoms])
+    site = sites.write(GATE + '[alerts.stays]\nzone = "yard"\nseconds = 1')
+    assert [each.event for each in paint.client.watch(site)] == ["start", "enter", "leave", "end"]
+
+
+def test_a_run_fails_when_its_own_server_is_gone(paint_config):
+    site = sites.write(sites.live("away", videos.free_port()))
+    with LocalServer(paint_config).connect() as client:
+        events = client.watch(site)
+        assert next(events).event == "camera_down"
+        client._running_server._guardian.kill()
+        with pytest.raises(CloseupError, match="supervisor was killed"):
+            list(events)
