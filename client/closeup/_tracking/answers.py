@@ -21,6 +21,7 @@ class Answers(Protocol):
     def is_sure(self, found: DetectedObject) -> bool: ...
     def stages_for(self, label: str) -> frozenset[str]: ...
     def reads_text(self, label: str) -> bool: ...
+    def min_score_of(self, classifier: str) -> float: ...
     def classify(self, view: StoredView, class_id: int) -> Future[DetectedObject]: ...
 
 
@@ -38,6 +39,9 @@ class GivenAnswers:
 
     def reads_text(self, label: str) -> bool:
         return True
+
+    def min_score_of(self, classifier: str) -> float:
+        return -math.inf
 
     def classify(self, view: StoredView, class_id: int) -> Future[DetectedObject]:
         answer: Future[DetectedObject] = Future()
@@ -80,7 +84,7 @@ class AnswerQueue:
             self._open[0].due <= time or (self._delay is None and self._open[0].answer.done())
         ):
             _, history, stages, view, answer = self._open.popleft()
-            history.add_answer(view, answer.result(), stages)
+            history.add_answer(view, answer.result(), stages, self._answers.min_score_of)
 
     def is_awaited(self, history: TrackHistory) -> bool:
         return any(each.history is history for each in self._open)

@@ -11,7 +11,7 @@ from closeup._tracking.records import Box, Track, TrackedObject
 from closeup._tracking.tracklets import Tracklet
 from closeup._tracking.trajectory import Trajectory
 from closeup._tracking.views import VOTERS, BestViews, StoredView, quality_of
-from closeup._tracking.votes import vote
+from closeup._tracking.votes import MinScore, vote
 from closeup._tracking.zones import ZoneMonitor
 
 # A track's best view is classified at this age, and one more after each wait.
@@ -65,7 +65,9 @@ class TrackHistory:
         self._best_asked = max(each.rank for each in self._best.views if each.is_classified)
         return due
 
-    def add_answer(self, view: StoredView, answer: DetectedObject, stages: frozenset[str]) -> None:
+    def add_answer(
+        self, view: StoredView, answer: DetectedObject, stages: frozenset[str], min_score: MinScore
+    ) -> None:
         """Lets a view vote, unless it was classified for the `stages` of an earlier label."""
         if stages != self._stages:
             return
@@ -74,7 +76,7 @@ class TrackHistory:
         # The view that shows the parts leads, so that their boxes belong to the track's picture.
         self._classified.sort(key=lambda pair: -sum(map(bool, pair[1].parts.values())))
         ballots = [(answer, 2 ** max(view.rank - top, -99)) for view, answer in self._classified]
-        self._answers = _answers_of(vote(ballots))
+        self._answers = _answers_of(vote(ballots, min_score))
 
     @property
     def answer(self) -> DetectedObject | None:

@@ -122,6 +122,10 @@ class ServerCalls:
         stages, classifiers = self.stages_for(label), self.cascade.classifiers
         return any(y.output == "text" and (y.part or x) in stages for x, y in classifiers.items())
 
+    def min_score_of(self, classifier: str) -> float:
+        configured = self.cascade.classifiers[classifier].min_score
+        return float(self._classifying.get(f"{classifier}.min_score", configured))
+
     def stages_for(self, label: str) -> frozenset[str]:
         """The classifiers and parts that see an object with this label."""
         if self._classifying.get("classifiers") == "[]":

@@ -1,7 +1,7 @@
 """One answer from those of several views. A view's weight is its quality."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import TypeVar
@@ -15,15 +15,16 @@ from closeup._types import Array
 Choice = TypeVar("Choice", bound=Hashable)
 Answer = TypeVar("Answer")
 Ballots = Sequence[tuple[Answer, float]]
+MinScore = Callable[[str], float]  # By the classifier's name.
 
 # A sure reading may still have a wrong character or two.
 _SURE_TEXT, _SAME_TEXT = 0.8, 0.6
 
 
-def vote(ballots: Ballots[DetectedObject]) -> DetectedObject:
-    """The first ballot's object, with the answers of all."""
+def vote(ballots: Ballots[DetectedObject], min_score: MinScore) -> DetectedObject:
+    """The first ballot's object, with the answers of all that reach their classifier's score."""
     classifications = {
-        name: _text(own) if any(_is_text(x) for x, _ in own) else _classes(own)
+        name: [each for each in _ranking(own) if each.score >= min_score(name)]
         for name, own in _by_name((x.classifications, weight) for x, weight in ballots).items()
     }
     features = {
@@ -31,7 +32,7 @@ def vote(ballots: Ballots[DetectedObject]) -> DetectedObject:
         for name, own in _by_name((x.features, weight) for x, weight in ballots).items()
     }
     names = dict.fromkeys(name for each, _ in ballots for name in each.parts)
-    parts = {name: _parts(name, ballots) for name in names}
+    parts = {name: _parts(name, ballots, min_score) for name in names}
     answered = {*classifications, *features, *parts}
     skipped = {
         x: why for each, _ in ballots for x, why in each.skipped.items() if x not in answered
@@ -66,6 +67,10 @@ def _sure_texts(found: DetectedObject) -> list[tuple[str, str]]:
     ]
 
 
+def _ranking(ballots: Ballots[list[Classification]]) -> list[Classification]:
+    return _text(ballots) if any(_is_text(ranked) for ranked, _ in ballots) else _classes(ballots)
+
+
 def _classes(ballots: Ballots[list[Classification]]) -> list[Classification]:
     """Votes on classes. A score is the mean, with 0 for a view that didn't name the class."""
     total = sum(weight for _, weight in ballots)
@@ -95,7 +100,9 @@ def _text(ballots: Ballots[list[Classification]]) -> list[Classification]:
     return [replace(readings[0][0], label=label, score=round(score, 4))]
 
 
-def _parts(name: str, ballots: Ballots[DetectedObject]) -> list[DetectedObject]:
+def _parts(
+    name: str, ballots: Ballots[DetectedObject], min_score: MinScore
+) -> list[DetectedObject]:
     """Votes on the first view's parts. The other views' join them by place on the object."""
     finders = [(owner, weight) for owner, weight in ballots if owner.parts.get(name)]
     if not finders:
@@ -109,7 +116,7 @@ def _parts(name: str, ballots: Ballots[DetectedObject]) -> list[DetectedObject]:
     voted = []
     for group in groups:
         (class_id, label), _ = _tally(((x.class_id, x.label), x.score * y) for x, y in group)[0]
-        voted.append(replace(vote(group), class_id=class_id, label=label))
+        voted.append(replace(vote(group, min_score), class_id=class_id, label=label))
     return voted
 
 

@@ -36,6 +36,7 @@ def tracker_that_notes(asked):
         is_sure=lambda _: True,
         stages_for=lambda label: frozenset([label]),
         reads_text=lambda _: False,
+        min_score_of=lambda _: 0,
         classify=classify,
     )
     return SourceTracker(answers, TrackerSettings(lines=[Line(150, 0, 150, 240)]))

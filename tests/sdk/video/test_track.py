@@ -61,6 +61,16 @@ def test_the_best_views_vote_and_the_answer_comes_while_in_view(paint):
     assert np.array_equal(track.best.image[5:-5, 5:-5].max(axis=(0, 1)), (0, 10, 255))
 
 
+def test_a_vote_that_falls_below_the_min_score_gives_no_answer(paint):
+    frames = [reddish((90, 70, 170, 150), green) for green in (0, 40, 80) for _ in range(3)]
+    _, (track,) = split(paint.client.track(frames, fps=10))
+    (voted,) = track.classifications["green"]
+    least = {"green.min_score": voted.score + 0.01}
+    assert all(paint.predict(x, **least).objects[0].classifications["green"] for x in frames)
+    _, (track,) = split(paint.client.track(frames, fps=10, **least))
+    assert track.classifications["green"] == []
+
+
 def test_a_view_is_classified_as_it_would_be_in_its_frame(paint):
     frame = scene(red=(151, 133, 210, 171))
     frame[..., 1] = np.arange(320) // 4

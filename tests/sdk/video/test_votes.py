@@ -1,7 +1,7 @@
 import pytest
 
 from closeup import Classification, DetectedObject
-from closeup._tracking.votes import vote
+from closeup._tracking import votes
 
 
 def seen(name=None, label=None, score=0.9, box=(0, 0, 100, 100), **more):
@@ -12,14 +12,23 @@ def seen(name=None, label=None, score=0.9, box=(0, 0, 100, 100), **more):
     return DetectedObject(box=box, label="", class_id=0, score=1, classifications=answers, **more)
 
 
-def winner(name, labels, weights=(1.2, 1.1, 1)):
-    voted = vote([(seen(name, x), y) for x, y in zip(labels, weights, strict=True)])
+def vote(ballots, min_score=0):
+    return votes.vote(ballots, lambda _: min_score)
+
+
+def winner(name, labels, weights=(1.2, 1.1, 1), min_score=0):
+    voted = vote([(seen(name, x), y) for x, y in zip(labels, weights, strict=True)], min_score)
     return [(each.label, each.score) for each in voted.classifications[name]]
 
 
 def test_classes_win_by_weight():
     assert winner("colour", ["red", "blue", "blue"], (2, 2, 2)) == [("blue", 0.6)]
     assert winner("colour", ["red", "blue", "blue"], (4, 1, 1)) == [("red", 0.6)]
+
+
+def test_views_that_disagree_give_no_answer_below_the_min_score():
+    assert winner("colour", ["red", "green", "blue"], min_score=0.4) == []
+    assert winner("colour", ["red", "blue", "blue"], (1, 1, 1), min_score=0.6) == [("blue", 0.6)]
 
 
 def test_none_of_these_is_a_vote_too():
