@@ -8,6 +8,8 @@ from closeup_runtime.contract.values import folded
 
 # Stands for a classifier that gave no answer, and for a part that was not found.
 NO_ANSWER = "(none)"
+# Only a multi-label classifier gives a second label more than this.
+_LIKELY = 0.5
 
 
 def is_met(alert: Alert, found: DetectedObject, seconds: float | None) -> bool:
@@ -24,9 +26,10 @@ def is_met(alert: Alert, found: DetectedObject, seconds: float | None) -> bool:
 
 
 def _answers(found: DetectedObject) -> Iterator[tuple[str, str]]:
-    """The best label of each classifier that has run, and those of the parts."""
+    """Each classifier's best label and its other likely ones, and the labels of the parts."""
     for name, ranked in found.classifications.items():
         yield name, ranked[0].label if ranked else NO_ANSWER
+        yield from ((name, each.label) for each in ranked[1:] if each.score > _LIKELY)
     for name, parts in found.parts.items():
         yield from [(name, each.label) for each in parts] or [(name, NO_ANSWER)]
         for each in parts:
