@@ -31,6 +31,14 @@ def add(parser: ArgumentParser, connection: _ArgumentGroup) -> None:
         add_flag(parser)
 
 
+def add_for_photos(parser: ArgumentParser) -> None:
+    connection = parser.add_argument_group("connection")
+    flag = connection.add_argument
+    flag("--concurrency", type=count, default=8, metavar="N", help="photos in flight; default 8")
+    flag("--timeout", type=float, metavar="SECONDS", help="for a photo; default 120 or more")
+    add(parser, connection)
+
+
 def check(args: Namespace) -> None:
     _local_server(args)
     if args.url and args.device != "cpu":

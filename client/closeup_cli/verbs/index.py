@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from closeup import CloseupError, printable
 from closeup_cli import flags, parameter_flags, server_flags, terminal
-from closeup_cli.values import count, filled, rate
+from closeup_cli.values import filled, rate
 from closeup_cli.verb import Verb
 
 if TYPE_CHECKING:
@@ -26,11 +26,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     flag("--prune", action="store_true", help="also drop the files of missing or empty folders")
 
     parameter_flags.add(parser)
-    connection = parser.add_argument_group("connection")
-    flag = connection.add_argument
-    flag("--concurrency", type=count, default=8, metavar="N", help="photos in flight; default 8")
-    flag("--timeout", type=rate, metavar="SECONDS", help="for a photo; default 120 or more")
-    server_flags.add(parser, connection)
+    server_flags.add_for_photos(parser)
 
 
 def _job(args: Namespace) -> "IndexJob":
