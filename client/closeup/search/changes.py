@@ -73,8 +73,9 @@ def compare(
         return unlisted[record] in listing.files or _is_missing(unlisted[record])
 
     def may_have_moved(old: FileRecord, new: FileRecord) -> bool:
-        # A file on the index's own disk is only a copy of one whose disk is away.
-        return old in unlisted and is_gone(old) and bool(disks.holds(old) or new.disk_id)
+        # Elsewhere on the index's own disk, it is only a copy of one whose disk is away.
+        is_the_same = bool(disks.holds(old) or new.disk_id or old.path == new.path)
+        return old in unlisted and is_gone(old) and is_the_same
 
     moved = _match_contents(to_do, records, may_have_moved, changes, on_progress)
     missing = {

@@ -138,6 +138,11 @@ def test_nor_does_a_real_disk_whose_mount_point_goes_or_holds_a_photo(index, hel
         assert index().out_of_reach == {disk: 1}
     assert "in/disk/b.png" in held()
 
+    # The disk is retired, and its photo is copied to where it was.
+    shutil.copy("b.png", disk)
+    assert not index().out_of_reach
+    assert held() == ["in/a.png", "in/disk/b.png", "in/disk/stray.png"]
+
 
 def test_nor_does_another_disk_in_its_place_or_a_copy_of_its_photo(index, held):
     """/dev/shm is another file system than the index's."""
