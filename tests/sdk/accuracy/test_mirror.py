@@ -36,7 +36,7 @@ def keys_in(advice):
     return tomllib.loads("\n".join(re.findall(r"(?m)^  (\w+ = .*)", advice)))
 
 
-def brightness_detector(path, side=64, cell=8):
+def brightness_detector(path, side=64, cell=8, saturates=False):
     """Finds each cell whose brightness is 0.5, so it needs mid-grey to come as 0.5."""
     body = f"""
         cells = AveragePool <kernel_shape = [{cell}, {cell}], strides = [{cell}, {cell}]> (images)
@@ -45,13 +45,17 @@ def brightness_detector(path, side=64, cell=8):
         miss = Sub(row, half)
         squared = Mul(miss, miss)
         exponent = Mul(squared, sharpness)
-        scores = Exp(exponent)
+        near_grey = Exp(exponent)
+        excess = Sub(row, ceiling)
+        too_bright = Sigmoid(excess)
+        scores = Max(near_grey, too_bright)
         spread = Mul(scores, last)
         output = Add(spread, boxes)
     """
     y, x = (np.indices((side // cell,) * 2).reshape(2, -1) + 0.5) * cell
     boxes = np.stack([x, y, 0 * x + cell, 0 * x + cell, 0 * x])
     constants = {"shape": [1, 1, -1], "half": 0.5, "sharpness": -200.0, "boxes": boxes}
+    constants["ceiling"] = 10.0 if saturates else 1000.0
     return networks.save(path, [1, 3, side, side], body, last=np.eye(5)[:, 4:], **constants)
 
 
@@ -116,6 +120,37 @@ def decode(outputs, height, width):
     picture[:8, 8:16] = 128
     rows, advice = mirror_test(plan_of(tmp_path, f"[detector]\n{keys}"), [picture])
     assert (rows["mirror test"].passes, "at random" not in advice) == (passes, passes)
+
+
+def test_a_carpet_of_boxes_from_too_large_pixels_is_no_agreement(tmp_path):
+    """A briefly trained network is sure of nearly every cell then, and so each box has a twin."""
+    brightness_detector(tmp_path / "a.onnx", saturates=True)
+    table = '[detector]\nmodel = "a.onnx"\nlabels = ["grey"]\n'
+    # With a dark cell in a corner, so that no picture is its own mirror image.
+    pictures = [np.maximum(each, 20) for each in grey_cells(8)]
+    for each in pictures:
+        each[:8, :8] = 0
+    rows, advice = mirror_test(plan_of(tmp_path, table), pictures)
+    assert (rows["mirror test"].difference, advice) == ("100% agree", "")
+    rows, advice = mirror_test(plan_of(tmp_path, f"{table}std = {1 / 255}"), pictures)
+    assert (rows["mirror test"].passes, keys_in(advice)["std"]) == (False, 1)
+
+
+def test_init_feeds_an_ultralytics_export_as_ultralytics_does_if_that_works(tmp_path):
+    brightness_detector(path := tmp_path / "a.onnx")
+    for number, each in enumerate(grey_cells(4)):
+        # Three quarters of white come as 0.5 with a mean and a std of 0.5.
+        picture = each // 128 * 191
+        picture[:8, :8] = 128
+        Image.fromarray(picture).save(tmp_path / f"{number}.png")
+
+    def std(out):
+        write_config(path, photos=tmp_path, out=tmp_path / out)
+        return tomllib.loads((tmp_path / out).read_text())["detector"]["std"]
+
+    assert std("unknown.toml") == 0.5
+    networks.with_metadata(path, names={0: "grey"})
+    assert std("known.toml") == 1
 
 
 def test_init_finds_the_feeding_and_leaves_out_a_broken_photo(tmp_path, monkeypatch, caplog):
