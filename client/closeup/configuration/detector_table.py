@@ -67,8 +67,7 @@ def _for_file(file: NetworkFile, photos: list[Path], on_progress: OnProgress) ->
     tried = None
     if photos:
         as_saved = _with_keys(source, file.saved_preprocessing)
-        is_known = file.export.metadata.is_ultralytics
-        tried = _best_preprocessing(as_saved, is_known, photos, on_progress)
+        tried = _best_preprocessing(as_saved, photos, on_progress)
 
     file.add_model(table := CommentedTable())
     # Families that give the same output differ only in how they are fed, which photos can tell.
@@ -106,14 +105,11 @@ def _selection(table: CommentedTable, min_score: float, label: str, needs_nms: b
 
 
 def _best_preprocessing(
-    source: Source, is_known: bool, photos: list[Path], on_progress: OnProgress
+    source: Source, photos: list[Path], on_progress: OnProgress
 ) -> tuple[Keys, str] | None:
     """Finds the keys that do best on these photos, and gives them with a note on how they did."""
     log.info("Trying the usual ways to feed %s", source.weights)
     pixels = _search(source, None, photos, on_progress)
-    # On a briefly trained network, another way may do better by chance.
-    if is_known and (agreement := pixels.configured.agreement).is_convincing:
-        return _own_keys(source), f"As Ultralytics feeds it. In the mirror test, {agreement}."
     chosen = pixels.best if pixels.best.beats(pixels.configured) else pixels.configured
     if not chosen.agreement.is_convincing:
         log.warning(
@@ -128,7 +124,7 @@ def _best_preprocessing(
     fits = _search(_with_keys(source, keys), resizes, photos, on_progress)
     if fits.best.beats_by_far(fits.configured):
         chosen, keys = fits.best, keys | fits.best.keys
-    return keys, f"Best on {pixels.photos} photos and their mirror images: {chosen.agreement}."
+    return keys, f"Tried on {pixels.photos} photos and their mirror images: {chosen.agreement}."
 
 
 def _search(

@@ -178,6 +178,7 @@ def of_a_match(loaded: recognition.Loaded, match: recognition.Match) -> Source:
         joining=loaded.joining,
         takes_bytes=file.takes_bytes,
         is_grey=file.channels == 1,
+        trained_with=family.normalisation if file.metadata.is_ultralytics else None,
     )
 
 

@@ -136,7 +136,7 @@ def test_a_carpet_of_boxes_from_too_large_pixels_is_no_agreement(tmp_path):
     assert (rows["mirror test"].passes, keys_in(advice)["std"]) == (False, 1)
 
 
-def test_init_feeds_an_ultralytics_export_as_ultralytics_does_if_that_works(tmp_path):
+def test_an_ultralytics_export_is_fed_as_ultralytics_does_if_that_works(tmp_path):
     brightness_detector(path := tmp_path / "a.onnx")
     for number, each in enumerate(grey_cells(4)):
         # Three quarters of white come as 0.5 with a mean and a std of 0.5.
@@ -151,6 +151,9 @@ def test_init_feeds_an_ultralytics_export_as_ultralytics_does_if_that_works(tmp_
     assert std("unknown.toml") == 0.5
     networks.with_metadata(path, names={0: "grey"})
     assert std("known.toml") == 1
+    pictures = map(rgb_pixels, tmp_path.glob("*.png"))
+    rows, advice = mirror_test(cascades.plan_of(tmp_path / "known.toml"), pictures)
+    assert (rows["mirror test"].difference, advice) == ("100% agree", "")
 
 
 def test_init_finds_the_feeding_and_leaves_out_a_broken_photo(tmp_path, monkeypatch, caplog):

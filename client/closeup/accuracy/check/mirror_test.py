@@ -81,9 +81,15 @@ class PreprocessingSearch:
             family = feeding.with_keys(BoxesConfig(**keys), plan.source)
             by_family.setdefault(family, Candidate(keys, family))
         self._candidates = list(by_family.values())
+        self._known = next(
+            (y for x, y in by_family.items() if x.normalisation == plan.source.trained_with), None
+        )
 
     @property
     def best(self) -> Candidate:
+        # A briefly trained network may find more if it is fed wrongly.
+        if self._known and self._known.agreement.is_convincing:
+            return self._known
         return max(self._candidates, key=lambda each: each.score)
 
     def add(self, rgb: Array) -> None:
@@ -98,7 +104,9 @@ class PreprocessingSearch:
         # Those that are far behind drop out, which saves most of the time.
         least = self.best.score / 2 - 0.5 if self.photos >= _PHOTOS_FOR_EVERY_CANDIDATE else 0
         self._candidates = [
-            x for x in self._candidates if x is self.configured or x.agreement.confidence >= least
+            x
+            for x in self._candidates
+            if x in (self.configured, self._known) or x.agreement.confidence >= least
         ]
 
     def row(self) -> Row:

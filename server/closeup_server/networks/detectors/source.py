@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from closeup_server.graphs.graph import Network, Size
+from closeup_server.graphs.graph import Network, Normalisation, Size
 from closeup_server.networks.detectors.family import Family, Reading
 from closeup_server.networks.detectors.joining import Joining
 
@@ -27,5 +27,7 @@ class Source:
     raw_outputs: dict[str, tuple[int, ...]] | None = field(default=None, compare=False)
     takes_bytes: bool = field(default=False, compare=False)
     is_grey: bool = field(default=False, compare=False)
+    # If the file's exporter trains in only one way.
+    trained_with: Normalisation | None = field(default=None, compare=False)
     # Where the network's output is flat, and prototypes follow: the dims of the family's table.
     table_dims: tuple[int, ...] | None = field(default=None, compare=False)
