@@ -122,6 +122,8 @@ def test_a_signal_ends_the_open_tracks_and_leaves_whole_files(paint, tmp_path, s
     command = [sys.executable, "-m", "closeup", "track", f"http://user:s3cret@127.0.0.1:{port}"]
     command += ["--url", paint.server.grpc_url, "--out", "a.jsonl", "--draw", "a.mp4"]
     command += ["--report", "a.html"]
+    # The tests themselves may run under nohup.
+    command = ["env", "--default-signal=HUP", *command]
     before = paint.counts("network_red")[0]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with videos.camera(port), subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
